@@ -1,0 +1,38 @@
+// Package cli is the semel command: a file for each subcommand.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+// exitError ends the command with a status, once it has printed what it has to say.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// Main runs the command line and returns the exit status.
+func Main() int {
+	err := newRootCommand().Execute()
+	if status, ok := errors.AsType[exitError](err); ok {
+		return int(status)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "semel:", err)
+		return 1
+	}
+	return 0
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "semel",
+		Short:         "Rate limits, idempotency keys and event de-duplication for any HTTP API",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	return root
+}

@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"net/netip"
+	"time"
+)
+
+// CallerKind is how a definition identifies callers.
+type CallerKind string
+
+// The kinds of caller.
+const (
+	HeaderCaller CallerKind = "header"
+	KeysCaller   CallerKind = "keys"
+	VerifyCaller CallerKind = "verify"
+	JWTCaller    CallerKind = "jwt"
+	SignedCaller CallerKind = "signed"
+	OAuthCaller  CallerKind = "oauth_client"
+	FuncCaller   CallerKind = "func"
+)
+
+// Caller is one named way of identifying callers. Only the fields of its Kind are set.
+// Its name holds no colon, and attribute names are lower case.
+type Caller struct {
+	Name string
+	Kind CallerKind
+
+	Headers []string // header: canonical names
+
+	Keys      []Key
+	KeyHeader string // keys: canonical name; empty for a bearer in Authorization
+
+	VerifyPath string
+	Forward    []string // verify: canonical names
+	Cache      time.Duration
+
+	JWT *JWT
+
+	Sources []Source
+}
+
+// Verifies reports whether the definition proves who is calling.
+func (c *Caller) Verifies() bool {
+	return c.Kind != HeaderCaller && c.Kind != OAuthCaller
+}
+
+// Identity is what an entry of a keys or sources file says about its caller.
+type Identity struct {
+	ID         string
+	Attributes map[string]string
+	AllowIPs   []netip.Prefix // empty allows all
+}
+
+// Key is one entry of a keys file.
+type Key struct {
+	Identity
+	SHA256 [32]byte
+}
+
+// Source is one entry of a sources file.
+type Source struct {
+	Identity
+	Secrets [][]byte // decoded from whsec_ form
+}
+
+// JWT configures token verification. Exactly one of Secret, JWKSURL and JWKS is set.
+type JWT struct {
+	Secret   []byte
+	JWKSURL  string
+	JWKS     []byte // the content of a JWKS file
+	Issuer   string
+	Audience string
+	Claims   map[string]string // attribute to claim
+}

@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/semel/semel/internal/problem"
+)
+
+// Route is everything that applies to the requests that match it.
+type Route struct {
+	Name        string    // its first pattern, or "defaults"; labels logs and metrics
+	Patterns    []string  // as written
+	ContentType string    // lower case; empty matches any
+	Callers     []*Caller // tried in order; empty for "none"
+	Rates       []Charge  // windows, buckets and slots, each once, the defaults' first
+	Spends      []*Limit
+	Estimate    int64
+	Creates     *Creates
+	Deletes     *Deletes
+	Body        Body
+	Query       []QueryRange
+	Idempotency *Idempotency
+	Events      *Events
+	Timeout     time.Duration
+	Errors      map[problem.Code]problem.Override
+}
+
+// Charge is what one request takes from one limit. A slot always costs 1.
+type Charge struct {
+	Limit *Limit
+	Cost  int64
+}
+
+// Param is the decoded value of one {name} in a route's pattern.
+type Param struct {
+	Name, Value string
+}
+
+// Creates says which counts a request adds to.
+type Creates struct {
+	Limits []*Limit
+	ID     string // JSON Pointer into the answer
+}
+
+// Deletes says which counts a request frees a place in.
+type Deletes struct {
+	Limits   []*Limit
+	Param    string // the path parameter that holds the id
+	Anywhere bool
+}
+
+// BodyFormat says how a body divides into items.
+type BodyFormat string
+
+// The body formats.
+const (
+	JSON  BodyFormat = "json"
+	HL7v2 BodyFormat = "hl7v2"
+)
+
+// Body bounds a request's body. A zero bound is no bound.
+type Body struct {
+	Max      int64
+	Format   BodyFormat
+	HasItems bool   // the body divides into items: `items` is set, or the format is HL7v2
+	Items    string // JSON Pointer to the array; empty when the body itself is the array
+	MinItems int
+	MaxItems int
+	MaxItem  int64
+}
+
+// QueryRange bounds an integer query parameter. An open end is the least or greatest int64.
+type QueryRange struct {
+	Name     string
+	Min, Max int64
+}
+
+// OnFailure says what a retry gets after an interrupted attempt.
+type OnFailure string
+
+// The values of on_failure.
+const (
+	Hold    OnFailure = "hold"
+	Recover OnFailure = "recover"
+	Rerun   OnFailure = "rerun"
+)
+
+// Idempotency configures a route's idempotency keys.
+type Idempotency struct {
+	Required    bool
+	TTL         time.Duration
+	Scope       []Dimension
+	OnFailure   OnFailure
+	Recover     string // a path holding {operation}; may be empty in Go, where a function can answer
+	Release     []int
+	MaxResponse int64
+}
+
+// Events configures a route's event de-duplication.
+type Events struct {
+	ID       string // JSON Pointer into one event
+	Scope    []Dimension
+	Remember time.Duration
+}

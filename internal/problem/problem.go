@@ -1,0 +1,67 @@
+// Package problem defines every refusal and renders it in one way.
+// What a client is told (Detail) is kept apart from what is logged (Cause).
+package problem
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Problem is a refusal.
+type Problem struct {
+	Kind
+	Detail     string        // for the client; never a credential, a key or a body
+	RetryAfter time.Duration // rounded up to seconds; a refusal that says "wait" sends at least 1
+	Violated   []string      // the limits that refused
+	Operation  string
+	Challenge  string       // WWW-Authenticate
+	Relay      http.Handler // sends the app's own refusal in place of this one
+	Cause      error        // for the log alone
+}
+
+// New returns a refusal with its code's status and action.
+func New(code Code, format string, args ...any) *Problem {
+	return &Problem{Kind: kindsByCode[code], Detail: fmt.Sprintf(format, args...)}
+}
+
+// Because sets the cause and returns p.
+func (p *Problem) Because(cause error) *Problem {
+	p.Cause = cause
+	return p
+}
+
+func (p *Problem) Error() string {
+	if p.Cause != nil {
+		return fmt.Sprintf("%s: %s (%v)", p.Code, p.Detail, p.Cause)
+	}
+	return fmt.Sprintf("%s: %s", p.Code, p.Detail)
+}
+
+func (p *Problem) Unwrap() error { return p.Cause }
+
+// StoreDown returns the refusal for a store that failed.
+func StoreDown(cause error) *Problem {
+	return New(StoreUnavailable, "The service cannot reach its store. Try again shortly.").Because(cause)
+}
+
+// Override is one entry of a route's `errors`. A zero field changes nothing.
+type Override struct {
+	Status int
+	Code   string
+	Detail string
+}
+
+// With returns the refusal as a route's `errors` entry words it.
+func (p Problem) With(override Override) *Problem {
+	if override.Status != 0 {
+		p.Status = override.Status
+	}
+	if override.Code != "" {
+		p.Code = Code(override.Code)
+	}
+	if override.Detail != "" {
+		p.Detail = override.Detail
+	}
+	return &p
+}

@@ -1,0 +1,66 @@
+package record
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"time"
+)
+
+// Kind is the first byte of a row's id. The values are stored, and must never change.
+type Kind byte
+
+// The kinds of row.
+const (
+	Operation  Kind = 'o'
+	Checkpoint Kind = 'c'
+	Event      Kind = 'e'
+	Hold       Kind = 'h'
+	Delivery   Kind = 'd'
+	Override   Kind = 'v'
+	Marker     Kind = 'm'
+)
+
+// ID names a row: its Kind, then at most 1,023 bytes of any value. Ids are ordered bytewise.
+type ID string
+
+// HashSize is the length of a hashed id, less its Kind.
+const HashSize = 16
+
+// HashID returns the id of a list of parts, such that different lists never meet.
+func HashID(kind Kind, parts ...string) ID {
+	text := make([]byte, 0, 256)
+	for _, part := range parts {
+		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(text)
+	return ID(append(append(text[:0], byte(kind)), sum[:HashSize]...))
+}
+
+// Instant is a time on the store's clock, in milliseconds since 1970. Zero stands for none.
+type Instant int64
+
+// At returns the Instant of a time.
+func At(t time.Time) Instant { return Instant(t.UnixMilli()) }
+
+// Add returns the instant d later, rounded up.
+func (i Instant) Add(d time.Duration) Instant {
+	return i + Instant((d+time.Millisecond-1)/time.Millisecond)
+}
+
+// Time returns the instant in UTC.
+func (i Instant) Time() time.Time { return time.UnixMilli(int64(i)).UTC() }
+
+// Row is one record.
+type Row struct {
+	ID      ID
+	Version int64   // positive, and new with every write; 0 if the row is absent
+	Opened  Instant // when an unsettled operation began; zero for all other rows
+	Lease   Instant // its holder counts as alive before this
+	Expires Instant // it may be swept from this on; zero for never
+	Value   []byte  // not modified once written or read; begins with its format's version
+}
+
+// Live reports whether the row exists and has not expired.
+func (r Row) Live(now Instant) bool {
+	return r.Version != 0 && (r.Expires == 0 || now < r.Expires)
+}

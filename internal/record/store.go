@@ -1,0 +1,65 @@
+// Package record is the contract between the stages and the stores that keep durable state.
+//
+// A store knows three shapes and none of the rules: rows that are written by compare-and-swap,
+// tallies with a ceiling, and sets of places with a size. A stage plans its writes against what it
+// believes the rows to be, and the store applies the whole plan or says why not. So each state
+// machine is written once, and a new key costs one round trip. The price is a second one when a
+// belief is wrong.
+package record
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrNotApplied marks a failed Commit that provably changed nothing and never will.
+// After any other error the batch may have been applied.
+var ErrNotApplied = errors.New("nothing was written")
+
+// Store keeps records. Its methods are safe for concurrent use.
+type Store interface {
+	// Now is the store's clock. It does not block: a remote store tracks its server's clock.
+	Now() time.Time
+	// Commit applies the whole batch durably, or none of it. Commits are linearizable.
+	Commit(ctx context.Context, batch *Batch) (Result, error)
+	// Sweep deletes at most n rows and n tallies that have expired, and returns how many it deleted.
+	Sweep(ctx context.Context, n int) (int, error)
+	// Ping fails unless the store can take writes.
+	Ping(ctx context.Context) error
+	Reader
+}
+
+// Reader reads what has been committed. Expired rows and tallies are returned until they are swept.
+type Reader interface {
+	// Get returns one row. An absent row has Version 0 and the given ID.
+	Get(ctx context.Context, id ID) (Row, error)
+	// Scan returns at most n rows of a kind whose ids are above after, in order of id.
+	Scan(ctx context.Context, kind Kind, after ID, n int) ([]Row, error)
+	// Open returns rows with a non-zero Opened, in order of Opened and then of id.
+	Open(ctx context.Context, query OpenQuery) ([]Row, error)
+	// Lapsed counts the open, unexpired rows whose lease has ended, and returns their least Opened.
+	Lapsed(ctx context.Context) (n int64, oldest Instant, err error)
+	// Tally returns one tally, or 0.
+	Tally(ctx context.Context, id TallyID) (int64, error)
+	// TopTallies returns the n greatest tallies of a limit in a period, the greatest first.
+	TopTallies(ctx context.Context, limit, period string, n int) ([]Usage, error)
+	// Places returns the size of a set, and its first n members that begin with prefix, in order.
+	Places(ctx context.Context, limit, owner, prefix string, n int) (size int64, members []string, err error)
+	// TopPlaces returns the n largest sets of a limit, the largest first.
+	TopPlaces(ctx context.Context, limit string, n int) ([]Usage, error)
+}
+
+// OpenQuery selects a page of open, unexpired rows.
+type OpenQuery struct {
+	Leased, Lapsed bool    // which to include: rows whose lease runs, and rows whose lease has ended
+	AfterOpened    Instant // with AfterID, the last row of the page before
+	AfterID        ID
+	N              int
+}
+
+// Usage is what one owner has used.
+type Usage struct {
+	Owner string
+	Used  int64
+}
