@@ -1,0 +1,36 @@
+package metrics
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+)
+
+// series maps labels to their counters. A reader takes no lock; a new key copies the map,
+// which is rare because the policy bounds the keys.
+type series[K comparable, V any] struct {
+	mu      sync.Mutex
+	current atomic.Pointer[map[K]*V]
+}
+
+func (s *series[K, V]) all() map[K]*V {
+	if current := s.current.Load(); current != nil {
+		return *current
+	}
+	return nil
+}
+
+func (s *series[K, V]) at(key K) *V {
+	if value := s.all()[key]; value != nil {
+		return value
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value := s.all()[key]; value != nil {
+		return value
+	}
+	next := map[K]*V{key: new(V)}
+	maps.Copy(next, s.all())
+	s.current.Store(&next)
+	return next[key]
+}
