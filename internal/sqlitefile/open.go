@@ -1,0 +1,117 @@
+// Package sqlitefile opens the SQLite files in which Semel keeps what it has acknowledged.
+//
+// Every commit waits for the disk (WAL, synchronous=FULL), so callers that need speed must put many
+// changes in one transaction. WAL needs memory shared between processes, which makes a network
+// file system unfit.
+package sqlitefile
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Format is one kind of file.
+type Format struct {
+	Name          string // for messages: "store" or "outbox"
+	ApplicationID int32  // tells this kind of file from every other
+	// Migrations holds migrations/*.sql. They run in order of name, and a file's version is the
+	// number that it has had, so one that has been released must never change.
+	Migrations fs.FS
+}
+
+// patience is how long a connection waits for another process's lock.
+const patience = 10 * time.Second
+
+// Open opens the file, creating it with mode 0600 if it is absent, and brings it up to date.
+// A file of another program or of a newer version is refused and left as it was.
+// Transactions on the pool take the write lock when they begin.
+func Open(path string, format Format) (*sql.DB, error) {
+	db, err := open(path, format)
+	if err != nil {
+		return nil, fmt.Errorf("opening the %s %s: %w", format.Name, path, Explain(err))
+	}
+	return db, nil
+}
+
+func open(path string, format Format) (*sql.DB, error) {
+	if path == "" {
+		return nil, errors.New("the path is empty")
+	}
+	path, err := create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := retryBusy(func() error { return format.inspect(path) }); err != nil {
+		return nil, err
+	}
+	// fullfsync matters on macOS alone, where a plain fsync stops at the drive's cache.
+	db, err := connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(FULL)&_pragma=fullfsync(ON)")
+	if err != nil {
+		return nil, err
+	}
+	if err := retryBusy(func() error { return format.migrate(db) }); err != nil {
+		_ = db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+// creating keeps one goroutine from opening a new file that another has yet to close: closing any
+// descriptor of a file drops all of the process's POSIX locks on it.
+var creating sync.Mutex
+
+// create makes sure that the file exists, and returns its real path.
+func create(path string) (string, error) {
+	creating.Lock()
+	defer creating.Unlock()
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+		if err != nil {
+			return "", fmt.Errorf("cannot create it in the folder %s: %w", filepath.Dir(path), errors.Unwrap(err))
+		}
+		if err := file.Close(); err != nil {
+			return "", err
+		}
+	case err != nil:
+		return "", errors.Unwrap(err)
+	case info.IsDir():
+		return "", errors.New("it is a folder; name a file in it")
+	case !info.Mode().IsRegular():
+		return "", errors.New("it is not a regular file")
+	case info.Size() == 1:
+		// SQLite takes a file of one byte for an empty one, and would overwrite it.
+		return "", errors.New(notDatabase)
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+func connect(path, options string) (*sql.DB, error) {
+	uri := url.URL{
+		Scheme:   "file",
+		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: fmt.Sprintf("_pragma=busy_timeout(%d)&%s", patience.Milliseconds(), options),
+	}
+	return sql.Open("sqlite", uri.String())
+}
+
+// retryBusy covers the switch to WAL, for which SQLite does not wait by itself.
+func retryBusy(step func() error) error {
+	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		if err := step(); !Busy(err) || time.Since(start) > patience {
+			return err
+		}
+	}
+}

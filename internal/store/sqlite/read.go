@@ -1,0 +1,111 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/semel/semel/internal/record"
+	"github.com/semel/semel/internal/sqlitefile"
+)
+
+const (
+	selectRows = `SELECT id, version, opened, lease, expires, value FROM records `
+	whereOpen  = ` INDEXED BY records_open WHERE opened <> 0 AND (expires = 0 OR expires > ?1) `
+)
+
+// Get implements record.Reader.
+func (s *Store) Get(ctx context.Context, id record.ID) (record.Row, error) {
+	rows, err := list(ctx, s.db, scanRow, selectRows+`WHERE id = ?`, []byte(id))
+	if len(rows) == 0 {
+		return record.Row{ID: id}, err
+	}
+	return rows[0], err
+}
+
+// Scan implements record.Reader.
+func (s *Store) Scan(ctx context.Context, kind record.Kind, after record.ID, n int) ([]record.Row, error) {
+	from := max(after+"\x00", record.ID([]byte{byte(kind)}))
+	return list(ctx, s.db, scanRow, selectRows+`WHERE id >= ? AND id < ? ORDER BY id LIMIT ?`,
+		[]byte(from), []byte{byte(kind) + 1}, max(n, 0))
+}
+
+// Open implements record.Reader.
+func (s *Store) Open(ctx context.Context, q record.OpenQuery) ([]record.Row, error) {
+	return list(ctx, s.db, scanRow,
+		selectRows+whereOpen+`AND iif(lease > ?1, ?2, ?3) AND (opened, id) > (?4, ?5) ORDER BY opened, id LIMIT ?6`,
+		record.At(s.Now()), q.Leased, q.Lapsed, q.AfterOpened, []byte(q.AfterID), max(q.N, 0))
+}
+
+// Lapsed implements record.Reader.
+func (s *Store) Lapsed(ctx context.Context) (n int64, oldest record.Instant, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT count(*), coalesce(min(opened), 0) FROM records`+whereOpen+`AND lease <= ?1`,
+		record.At(s.Now())).Scan(&n, &oldest)
+	return n, oldest, sqlitefile.Explain(err)
+}
+
+// Tally implements record.Reader.
+func (s *Store) Tally(ctx context.Context, id record.TallyID) (total int64, err error) {
+	err = s.db.QueryRowContext(ctx, statements[selectTally], id.Limit, id.Period, id.Owner).Scan(&total)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, nil
+	}
+	return total, sqlitefile.Explain(err)
+}
+
+// TopTallies implements record.Reader.
+func (s *Store) TopTallies(ctx context.Context, limit, period string, n int) ([]record.Usage, error) {
+	return list(ctx, s.db, scanUsage,
+		`SELECT owner, total FROM tallies WHERE name = ? AND period = ? ORDER BY total DESC, owner LIMIT ?`,
+		limit, period, max(n, 0))
+}
+
+// Places implements record.Reader.
+func (s *Store) Places(ctx context.Context, limit, owner, prefix string, n int) (size int64, members []string, err error) {
+	// One statement, so that the size and the members are of one moment. No UTF-8 text holds 0xff.
+	found, err := list(ctx, s.db, func(rows *sql.Rows) (member sql.NullString, err error) {
+		err = rows.Scan(&size, &member)
+		return member, err
+	}, `SELECT size, member FROM sets LEFT JOIN
+			(SELECT member FROM places WHERE name = ?1 AND owner = ?2 AND member >= ?3 AND member < ?4 ORDER BY member LIMIT ?5)
+		WHERE name = ?1 AND owner = ?2 ORDER BY member`, limit, owner, prefix, prefix+"\xff", max(n, 0))
+	for _, member := range found {
+		if member.Valid {
+			members = append(members, member.String)
+		}
+	}
+	return size, members, err
+}
+
+// TopPlaces implements record.Reader.
+func (s *Store) TopPlaces(ctx context.Context, limit string, n int) ([]record.Usage, error) {
+	return list(ctx, s.db, scanUsage, `SELECT owner, size FROM sets WHERE name = ? ORDER BY size DESC, owner LIMIT ?`,
+		limit, max(n, 0))
+}
+
+func list[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, sqlitefile.Explain(err)
+	}
+	defer rows.Close()
+	var items []T
+	for rows.Next() {
+		item, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, sqlitefile.Explain(rows.Err())
+}
+
+func scanRow(rows *sql.Rows) (r record.Row, err error) {
+	err = rows.Scan(&r.ID, &r.Version, &r.Opened, &r.Lease, &r.Expires, &r.Value)
+	return r, err
+}
+
+func scanUsage(rows *sql.Rows) (u record.Usage, err error) {
+	err = rows.Scan(&u.Owner, &u.Used)
+	return u, err
+}

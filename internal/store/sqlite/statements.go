@@ -1,0 +1,56 @@
+package sqlite
+
+// statement names one of the writer's prepared statements.
+type statement int
+
+const (
+	begin statement = iota
+	commit
+	rollback
+	selectRow
+	selectVersion
+	insertRow
+	updateRow
+	deleteRow
+	setExpiry
+	selectTally
+	putTally
+	selectSize
+	takePlace
+	freePlace
+	freeMember
+	freeOwner
+	freeAll
+	sweepRows
+	sweepTallies
+	ping
+)
+
+// OR FAIL spares SQLite a journal for undoing each statement: any error undoes the whole transaction.
+var statements = [...]string{
+	begin:         `BEGIN IMMEDIATE`,
+	commit:        `COMMIT`,
+	rollback:      `ROLLBACK`,
+	selectRow:     `SELECT version, opened, lease, expires, value FROM records WHERE id = ?`,
+	selectVersion: `SELECT version FROM records WHERE id = ?`,
+	insertRow:     `INSERT OR IGNORE INTO records (version, opened, lease, expires, value, id) VALUES (?, ?, ?, ?, ?, ?)`,
+	updateRow: `UPDATE OR FAIL records SET version = ?, opened = ?, lease = ?, expires = ?, value = ?
+		WHERE id = ? AND version = ?`,
+	deleteRow:   `DELETE FROM records WHERE id = ? AND version = ?`,
+	setExpiry:   `UPDATE OR FAIL records SET expires = ? WHERE id = ?`,
+	selectTally: `SELECT total FROM tallies WHERE name = ? AND period = ? AND owner = ?`,
+	putTally: `INSERT INTO tallies VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET total = excluded.total, expires = excluded.expires`,
+	selectSize: `SELECT iif(EXISTS (SELECT 1 FROM places WHERE name = ?1 AND owner = ?2 AND member = ?3), -1, size)
+		FROM sets WHERE name = ?1 AND owner = ?2`,
+	takePlace:  `INSERT INTO places VALUES (?, ?, ?) ON CONFLICT DO NOTHING`,
+	freePlace:  `DELETE FROM places WHERE name = ? AND owner = ? AND member = ?`,
+	freeMember: `DELETE FROM places INDEXED BY places_member WHERE name = ? AND member = ?`,
+	freeOwner:  `DELETE FROM places WHERE name = ? AND owner = ?`,
+	freeAll:    `DELETE FROM places WHERE name = ?`,
+	sweepRows: `DELETE FROM records WHERE seq IN
+		(SELECT seq FROM records WHERE expires <> 0 AND expires <= ? LIMIT ?)`,
+	sweepTallies: `DELETE FROM tallies WHERE (name, period, owner) IN
+		(SELECT name, period, owner FROM tallies WHERE expires <> 0 AND expires <= ? LIMIT ?)`,
+	ping: `UPDATE pings SET total = total + 1`,
+}
