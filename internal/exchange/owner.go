@@ -25,31 +25,51 @@ type Overrides map[Counter]policy.Rule
 
 // Resolve returns whose allowance of a limit this request uses, and that allowance.
 func (x *Exchange) Resolve(limit *policy.Limit) (owner string, rule policy.Rule, refusal *problem.Problem) {
-	rule = limit.RuleFor(x.Attributes())
-	values := make([]string, 0, 4)
+	text, refusal := x.AppendOwner(make([]byte, 0, 128), limit, &rule)
+	return string(text), rule, refusal
+}
+
+// AppendOwner is Resolve for those who must not allocate: it appends the owner to dst and sets the rule.
+func (x *Exchange) AppendOwner(dst []byte, limit *policy.Limit, rule *policy.Rule) ([]byte, *problem.Problem) {
+	if *rule = limit.Rule; len(limit.Tiers) > 0 {
+		*rule = limit.RuleFor(x.Attributes())
+	}
+	start, first := len(dst), true
 	for _, per := range limit.Per {
-		value, ok := x.value(per)
-		switch {
-		case per.Kind == policy.ByEveryone:
+		if per.Kind == policy.ByEveryone {
 			continue
-		case per.Kind == policy.ByPath:
-			value = FoldPathValue(value)
-		case per.Kind == policy.ByCaller && x.Caller == nil && x.Addr.IsValid():
-			value, ok = CallerKey("", AddrValue(x.Addr)), true
 		}
-		if !ok && rule.Exempt {
-			return "", rule, nil
+		if !first {
+			dst = append(dst, '/')
 		}
-		if !ok {
-			return "", rule, problem.New(problem.CallerIncomplete, "The limit %q is counted per %s, which this caller lacks.", limit.Name, per)
+		first = false
+		switch {
+		case per.Kind == policy.ByCaller && x.Caller != nil:
+			dst = appendOwnerValue(dst, x.Caller.Key)
+		case per.Kind == policy.ByCaller && x.Addr.IsValid():
+			dst = appendAddr(append(dst, CallerKey("", "")...), x.Addr)
+		case per.Kind == policy.ByIP && x.Addr.IsValid():
+			dst = appendAddr(dst, x.Addr)
+		default:
+			value, ok := x.value(per)
+			if !ok && rule.Exempt {
+				return dst[:start], nil
+			}
+			if !ok {
+				return dst[:start], problem.New(problem.CallerIncomplete, "The limit %q is counted per %s, which this caller lacks.", limit.Name, per)
+			}
+			if per.Kind == policy.ByPath {
+				value = FoldPathValue(value)
+			}
+			dst = appendOwnerValue(dst, value)
 		}
-		values = append(values, value)
 	}
-	owner = Owner(values...)
-	if override, ok := x.Overrides[Counter{limit.Name, owner}]; ok {
-		rule = override
+	if len(x.Overrides) > 0 {
+		if override, ok := x.Overrides[Counter{limit.Name, string(dst[start:])}]; ok {
+			*rule = override
+		}
 	}
-	return owner, rule, nil
+	return dst, nil
 }
 
 // Scope returns the namespace of this request's keys or events. The order of the names does not matter.
@@ -135,4 +155,37 @@ func ownerValue(value string) string {
 		return "#" + hex.EncodeToString(sum[:16])
 	}
 	return url.PathEscape(value)
+}
+
+// escapes is 1 for each byte that ownerValue changes.
+var escapes = func() (table [256]byte) {
+	for c := range table {
+		if text := string([]byte{byte(c)}); url.PathEscape(text) != text {
+			table[c] = 1
+		}
+	}
+	return table
+}()
+
+func appendOwnerValue(dst []byte, value string) []byte {
+	var escaped byte
+	rest := value
+	for ; len(rest) >= 4; rest = rest[4:] {
+		escaped |= escapes[rest[0]] | escapes[rest[1]] | escapes[rest[2]] | escapes[rest[3]]
+	}
+	for i := range len(rest) {
+		escaped |= escapes[rest[i]]
+	}
+	if escaped != 0 || len(value) > maxOwnerValue {
+		value = ownerValue(value)
+	}
+	return append(dst, value...)
+}
+
+// appendAddr appends ownerValue(AddrValue(addr)).
+func appendAddr(dst []byte, addr netip.Addr) []byte {
+	if addr = addr.Unmap(); addr.Is4() {
+		return addr.AppendTo(dst)
+	}
+	return append(netip.PrefixFrom(addr.WithZone(""), 64).Masked().Addr().AppendTo(dst), "%2F64"...)
 }
