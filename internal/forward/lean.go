@@ -1,0 +1,149 @@
+package forward
+
+import (
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+)
+
+// maxKeptHead bounds the write buffer that an idle connection keeps.
+const maxKeptHead = 8 << 10
+
+// leanPath speaks plain HTTP/1.1. A request without a long body starts no goroutine.
+type leanPath struct {
+	address string
+	idle    pool[*conn]
+}
+
+func (p *leanPath) send(c *call, reuse bool) error {
+	k, reused, err := p.connect(c, reuse)
+	if err != nil {
+		return notSent(err)
+	}
+	k.call, k.heard = c, false
+	reusable := false
+	defer func() {
+		if cap(k.head) > maxKeptHead {
+			k.head = nil
+		}
+		if k.detach() && reusable {
+			p.idle.put(k, k.lastRead)
+		} else {
+			_ = k.Close()
+		}
+	}()
+	reusable, err = k.exchange()
+	c.foundDead = err != nil && reused && !k.heard && !errors.Is(err, ErrSilent)
+	return err
+}
+
+func (p *leanPath) connect(c *call, reuse bool) (k *conn, reused bool, err error) {
+	for reuse {
+		if k, reuse = p.idle.take(); !reuse {
+			break
+		}
+		if k.quiet() {
+			return k, true, nil
+		}
+		_ = k.Close() // the app has closed it, or has sent what nobody asked for
+	}
+	k, err = dial(c, p.address)
+	return k, false, err
+}
+
+// exchange sends the call's request and relays its answer.
+func (k *conn) exchange() (reusable bool, err error) {
+	c := k.call
+	if err := c.ctx.Err(); err != nil {
+		return false, notSent(c.explain(err))
+	}
+	k.head = appendRequest(k.head[:0], c)
+	sent, sendErr := k.send()
+	if sent == 0 {
+		return false, notSent(c.explain(sendErr))
+	}
+	if errors.Is(sendErr, ErrSilent) {
+		return false, c.explain(sendErr)
+	}
+	// After any other failed write the app may still have answered, and refused the rest.
+	var sender *bodySender
+	if c.upload != nil && sendErr == nil {
+		sender = startBodySender(k.socket, c.upload)
+		defer sender.decide(false)
+	}
+	answer, err := k.readHead(sender)
+	if err != nil {
+		return false, c.explain(err)
+	}
+	if sender != nil {
+		sender.decide(!answer.Close && answer.StatusCode < http.StatusMultipleChoices)
+	}
+	k.room = math.MaxInt64
+	if err := c.startRelay(answer).run(answer.Body); err != nil {
+		return false, err
+	}
+	return sendErr == nil && !answer.Close && k.reader.Buffered() == 0 && (sender == nil || sender.finished()), nil
+}
+
+// readHead reads up to the end of the final answer's headers.
+func (k *conn) readHead(sender *bodySender) (*http.Response, error) {
+	c := k.call
+	for {
+		k.room = maxAnswerHeader
+		// The parser would report a failure in mid-line as a malformed line.
+		if _, err := k.reader.Peek(1); err != nil {
+			return nil, err
+		}
+		answer, err := http.ReadResponse(k.reader, c.r)
+		if err != nil {
+			if k.room <= 0 {
+				err = errHeaderTooLarge
+			}
+			return nil, err
+		}
+		if status := answer.StatusCode; status/100 != 1 || status == http.StatusSwitchingProtocols {
+			return answer, nil
+		}
+		if answer.StatusCode == http.StatusContinue && sender != nil {
+			sender.decide(true)
+		}
+		c.inform(answer.StatusCode, answer.Header)
+	}
+}
+
+// appendRequest appends the request's head, and its body if that is small.
+func appendRequest(out []byte, c *call) []byte {
+	out = append(out, c.r.Method...)
+	out = append(out, ' ')
+	out = append(out, c.target...)
+	out = append(out, " HTTP/1.1\r\n"...)
+	out = appendField(out, "Host", c.host)
+	for _, field := range c.fields {
+		out = appendField(out, field.name, field.value)
+	}
+	length := int64(len(c.body))
+	if c.upload != nil {
+		length = c.upload.length
+	}
+	switch method := c.r.Method; {
+	case length < 0:
+		out = appendField(out, "Transfer-Encoding", "chunked")
+		if len(c.upload.trailer) > 0 {
+			out = appendField(out, "Trailer", announce(c.upload.trailer))
+		}
+	case length > 0, method == http.MethodPost, method == http.MethodPut, method == http.MethodPatch:
+		out = append(out, "Content-Length: "...)
+		out = strconv.AppendInt(out, length, 10)
+		out = append(out, "\r\n"...)
+	}
+	out = append(out, "\r\n"...)
+	return append(out, c.body...)
+}
+
+func appendField(out []byte, name, value string) []byte {
+	out = append(out, name...)
+	out = append(out, ": "...)
+	out = append(out, value...)
+	return append(out, "\r\n"...)
+}
