@@ -1,0 +1,164 @@
+// Package memory keeps records in this process. They end with it, so it suits tests and demos
+// and not work that must never run twice. Its listings visit every row.
+package memory
+
+import (
+	"container/heap"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/semel/semel/internal/record"
+)
+
+type setID struct{ limit, owner string }
+
+type tally struct {
+	total   int64
+	expires record.Instant
+}
+
+// Store is a record.Store.
+type Store struct {
+	mu       sync.Mutex
+	rows     map[record.ID]record.Row
+	expiries expiryQueue
+	tallies  map[record.TallyID]tally
+	sets     map[setID]map[string]bool
+}
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{rows: map[record.ID]record.Row{}, tallies: map[record.TallyID]tally{}, sets: map[setID]map[string]bool{}}
+}
+
+// Now is this process's clock.
+func (s *Store) Now() time.Time { return time.Now() }
+
+// Ping never fails.
+func (s *Store) Ping(context.Context) error { return nil }
+
+// Commit applies the whole batch or none of it.
+func (s *Store) Commit(_ context.Context, batch *record.Batch) (record.Result, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	result := s.check(batch)
+	if result.Conflict == nil && !result.Refused {
+		s.apply(batch)
+	}
+	return result, nil
+}
+
+func (s *Store) check(batch *record.Batch) (result record.Result) {
+	for _, write := range batch.Writes {
+		if s.rows[write.ID].Version != write.Expect {
+			for _, write := range batch.Writes {
+				result.Conflict = append(result.Conflict, s.row(write.ID))
+			}
+			return result
+		}
+	}
+	for _, add := range batch.Adds {
+		total := s.tallies[add.TallyID].total
+		result.Totals = append(result.Totals, total)
+		result.Refused = result.Refused || add.Over(total)
+	}
+	for _, take := range batch.Takes {
+		set, size := s.sets[setID{take.Limit, take.Owner}], int64(-1)
+		if take.Max != record.Unbounded && !set[take.Member] {
+			size = int64(len(set))
+		}
+		result.Sizes = append(result.Sizes, size)
+		result.Refused = result.Refused || take.Over(size)
+	}
+	return result
+}
+
+func (s *Store) apply(batch *record.Batch) {
+	for _, write := range batch.Writes {
+		if write.Version == 0 {
+			delete(s.rows, write.ID)
+		} else {
+			s.put(write.Row)
+		}
+	}
+	for _, expiry := range batch.Expiries {
+		if row, ok := s.rows[expiry.ID]; ok {
+			row.Expires = expiry.Expires
+			s.put(row)
+		}
+	}
+	for _, add := range batch.Adds {
+		total := s.tallies[add.TallyID].total
+		s.tallies[add.TallyID] = tally{max(0, total+min(add.Delta, record.MaxTally-total)), add.Expires}
+	}
+	for _, free := range batch.Frees {
+		s.free(free)
+	}
+	for _, take := range batch.Takes {
+		id := setID{take.Limit, take.Owner}
+		if s.sets[id] == nil {
+			s.sets[id] = map[string]bool{}
+		}
+		s.sets[id][take.Member] = true
+	}
+}
+
+func (s *Store) put(row record.Row) {
+	s.rows[row.ID] = row
+	if row.Expires != 0 {
+		heap.Push(&s.expiries, record.Expiry{ID: row.ID, Expires: row.Expires})
+	}
+}
+
+func (s *Store) free(free record.Free) {
+	from := func(id setID) {
+		if delete(s.sets[id], free.Member); free.AnyMember || len(s.sets[id]) == 0 {
+			delete(s.sets, id)
+		}
+	}
+	if !free.AnyOwner {
+		from(setID{free.Limit, free.Owner})
+		return
+	}
+	for id := range s.sets {
+		if id.limit == free.Limit {
+			from(id)
+		}
+	}
+}
+
+// Sweep deletes at most n rows and n tallies that have expired.
+func (s *Store) Sweep(_ context.Context, n int) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, rows, tallies := record.At(s.Now()), 0, 0
+	for rows < n && len(s.expiries) > 0 && s.expiries[0].Expires <= now {
+		id := heap.Pop(&s.expiries).(record.Expiry).ID
+		if row, ok := s.rows[id]; ok && !row.Live(now) {
+			delete(s.rows, id)
+			rows++
+		}
+	}
+	for id, tally := range s.tallies {
+		if tallies < n && tally.expires != 0 && tally.expires <= now {
+			delete(s.tallies, id)
+			tallies++
+		}
+	}
+	return rows + tallies, nil
+}
+
+// expiryQueue has an entry for each expiry that a row was ever given, the soonest first.
+type expiryQueue []record.Expiry
+
+func (q expiryQueue) Len() int           { return len(q) }
+func (q expiryQueue) Less(i, j int) bool { return q[i].Expires < q[j].Expires }
+func (q expiryQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *expiryQueue) Push(entry any)    { *q = append(*q, entry.(record.Expiry)) }
+
+func (q *expiryQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}

@@ -1,0 +1,121 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/semel/semel/internal/record"
+)
+
+// Get returns one row.
+func (s *Store) Get(_ context.Context, id record.ID) (record.Row, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.row(id), nil
+}
+
+func (s *Store) row(id record.ID) record.Row {
+	row := s.rows[id]
+	row.ID = id
+	return row
+}
+
+// Scan returns rows of a kind in order of id.
+func (s *Store) Scan(_ context.Context, kind record.Kind, after record.ID, n int) ([]record.Row, error) {
+	rows := s.rowsWhere(func(row record.Row) bool { return record.Kind(row.ID[0]) == kind && row.ID > after })
+	return first(n, rows, func(a, b record.Row) int { return cmp.Compare(a.ID, b.ID) }), nil
+}
+
+// Open returns a page of open rows.
+func (s *Store) Open(_ context.Context, query record.OpenQuery) ([]record.Row, error) {
+	now, last := record.At(s.Now()), record.Row{Opened: query.AfterOpened, ID: query.AfterID}
+	rows := s.rowsWhere(func(row record.Row) bool {
+		wanted := query.Leased && now < row.Lease || query.Lapsed && row.Lease <= now
+		return wanted && row.Opened != 0 && row.Live(now) && byOpened(row, last) > 0
+	})
+	return first(query.N, rows, byOpened), nil
+}
+
+// Lapsed counts the open rows whose lease has ended.
+func (s *Store) Lapsed(context.Context) (int64, record.Instant, error) {
+	now := record.At(s.Now())
+	rows := s.rowsWhere(func(row record.Row) bool { return row.Opened != 0 && row.Lease <= now && row.Live(now) })
+	if len(rows) == 0 {
+		return 0, 0, nil
+	}
+	return int64(len(rows)), slices.MinFunc(rows, byOpened).Opened, nil
+}
+
+// Tally returns one tally.
+func (s *Store) Tally(_ context.Context, id record.TallyID) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tallies[id].total, nil
+}
+
+// TopTallies returns the greatest tallies of a limit in a period.
+func (s *Store) TopTallies(_ context.Context, limit, period string, n int) ([]record.Usage, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var usages []record.Usage
+	for id, tally := range s.tallies {
+		if id.Limit == limit && id.Period == period {
+			usages = append(usages, record.Usage{Owner: id.Owner, Used: tally.total})
+		}
+	}
+	return first(n, usages, byUse), nil
+}
+
+// Places returns the size of a set and some of its members.
+func (s *Store) Places(_ context.Context, limit, owner, prefix string, n int) (int64, []string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	set := s.sets[setID{limit, owner}]
+	var members []string
+	for member := range set {
+		if strings.HasPrefix(member, prefix) {
+			members = append(members, member)
+		}
+	}
+	return int64(len(set)), first(n, members, strings.Compare), nil
+}
+
+// TopPlaces returns the largest sets of a limit.
+func (s *Store) TopPlaces(_ context.Context, limit string, n int) ([]record.Usage, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var usages []record.Usage
+	for id, set := range s.sets {
+		if id.limit == limit {
+			usages = append(usages, record.Usage{Owner: id.owner, Used: int64(len(set))})
+		}
+	}
+	return first(n, usages, byUse), nil
+}
+
+func (s *Store) rowsWhere(wanted func(record.Row) bool) []record.Row {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var rows []record.Row
+	for _, row := range s.rows {
+		if wanted(row) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func first[T any](n int, items []T, order func(a, b T) int) []T {
+	slices.SortFunc(items, order)
+	return items[:min(n, len(items))]
+}
+
+func byOpened(a, b record.Row) int {
+	return cmp.Or(cmp.Compare(a.Opened, b.Opened), cmp.Compare(a.ID, b.ID))
+}
+
+func byUse(a, b record.Usage) int {
+	return cmp.Or(cmp.Compare(b.Used, a.Used), cmp.Compare(a.Owner, b.Owner))
+}
