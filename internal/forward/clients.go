@@ -29,7 +29,7 @@ func newStandardPath(scheme, address string) *standardPath {
 		protocols.SetHTTP2(http2)
 		return &http.Transport{
 			Protocols: protocols, DisableCompression: true, MaxResponseHeaderBytes: maxAnswerHeader,
-			IdleConnTimeout: maxSharedIdleTime, ExpectContinueTimeout: maxContinueWait,
+			IdleConnTimeout: maxSharedIdleTime, DialContext: dialPatiently,
 			HTTP2: &http.HTTP2Config{SendPingTimeout: maxSharedIdleTime},
 		}
 	}

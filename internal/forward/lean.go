@@ -70,14 +70,10 @@ func (k *conn) exchange() (reusable bool, err error) {
 	var sender *bodySender
 	if c.upload != nil && sendErr == nil {
 		sender = startBodySender(k.socket, c.upload)
-		defer sender.decide(false)
 	}
-	answer, err := k.readHead(sender)
+	answer, err := k.readHead()
 	if err != nil {
 		return false, c.explain(err)
-	}
-	if sender != nil {
-		sender.decide(!answer.Close && answer.StatusCode < http.StatusMultipleChoices)
 	}
 	k.room = math.MaxInt64
 	if err := c.startRelay(answer).run(answer.Body); err != nil {
@@ -87,11 +83,10 @@ func (k *conn) exchange() (reusable bool, err error) {
 }
 
 // readHead reads up to the end of the final answer's headers.
-func (k *conn) readHead(sender *bodySender) (*http.Response, error) {
+func (k *conn) readHead() (*http.Response, error) {
 	c := k.call
 	for {
 		k.room = maxAnswerHeader
-		// The parser would report a failure in mid-line as a malformed line.
 		if _, err := k.reader.Peek(1); err != nil {
 			return nil, err
 		}
@@ -104,9 +99,6 @@ func (k *conn) readHead(sender *bodySender) (*http.Response, error) {
 		}
 		if status := answer.StatusCode; status/100 != 1 || status == http.StatusSwitchingProtocols {
 			return answer, nil
-		}
-		if answer.StatusCode == http.StatusContinue && sender != nil {
-			sender.decide(true)
 		}
 		c.inform(answer.StatusCode, answer.Header)
 	}

@@ -24,6 +24,9 @@ type relay struct {
 
 func (c *call) startRelay(answer *http.Response) *relay {
 	c.relay = relay{call: c, answer: answer, dirty: true, streams: answer.ContentLength < 0 || isEventStream(answer.Header)}
+	if answer.StatusCode < http.StatusMultipleChoices {
+		c.upload.invite()
+	}
 	return &c.relay
 }
 
@@ -136,8 +139,11 @@ func (y *relay) trailer() http.Header {
 
 // inform passes on a 1xx answer, and leaves the response's headers as they were.
 func (c *call) inform(status int, from http.Header) {
-	// The server says 100 Continue by itself, when the body is first read.
-	if status == http.StatusContinue || !c.r.ProtoAtLeast(1, 1) {
+	if status == http.StatusContinue {
+		c.upload.invite() // the server says 100 Continue by itself, when the body is first read
+		return
+	}
+	if !c.r.ProtoAtLeast(1, 1) {
 		return
 	}
 	if c.upload != nil {

@@ -10,41 +10,21 @@ import (
 
 // bodySender writes an upload on the lean path, while the request's goroutine reads the answer.
 type bodySender struct {
-	upload  *upload
-	verdict chan bool // whether a body that waits for 100 Continue is wanted
-	done    chan bool // whether all of it was written
+	upload *upload
+	done   chan bool // whether all of it was written
 }
 
 func startBodySender(socket net.Conn, body *upload) *bodySender {
-	s := &bodySender{upload: body, verdict: make(chan bool, 1), done: make(chan bool, 1)}
+	s := &bodySender{upload: body, done: make(chan bool, 1)}
 	_ = socket.SetWriteDeadline(time.Time{}) // the reader keeps the time, and closes the socket
 	go func() {
-		whole := s.wanted() && s.write(socket) == nil
+		whole := s.write(socket) == nil
 		if body.failure() != nil {
 			_ = socket.Close() // the app must not wait for the rest
 		}
 		s.done <- whole
 	}()
 	return s
-}
-
-func (s *bodySender) decide(wanted bool) {
-	select {
-	case s.verdict <- wanted:
-	default:
-	}
-}
-
-func (s *bodySender) wanted() bool {
-	if !s.upload.expects {
-		return true
-	}
-	select {
-	case wanted := <-s.verdict:
-		return wanted
-	case <-time.After(s.upload.continueWait):
-		return true
-	}
 }
 
 func (s *bodySender) write(socket net.Conn) error {

@@ -35,7 +35,20 @@ func (p *standardPath) send(c *call, reuse bool) error {
 	reusable := false
 	defer func() { p.release(conn, reusable, t.watchdog.stop()) }()
 
-	answer, err := conn.RoundTrip(p.request(httptrace.WithClientTrace(ctx, t.trace()), c))
+	out := p.request(httptrace.WithClientTrace(ctx, t.trace()), c)
+	if c.upload != nil {
+		abandon := func() { _ = out.Body.Close() }
+		context.AfterFunc(ctx, abandon)
+		if !conn.shared {
+			conn.SetStateHook(func(conn *http.ClientConn) {
+				if conn.Err() != nil {
+					abandon()
+				}
+			})
+			defer conn.SetStateHook(nil)
+		}
+	}
+	answer, err := conn.RoundTrip(out)
 	t.lock.Lock()
 	t.call = nil
 	t.lock.Unlock()
@@ -120,7 +133,7 @@ func (p *standardPath) request(ctx context.Context, c *call) *http.Request {
 		out.Header["User-Agent"] = nil // or net/http would add its own
 	}
 	if c.upload != nil {
-		out.Body, out.ContentLength, out.Trailer = c.upload, c.upload.length, c.upload.trailer
+		out.Body, out.ContentLength, out.Trailer = detach(c.upload), c.upload.length, c.upload.trailer
 		if out.ContentLength < 0 {
 			out.TransferEncoding = []string{"chunked"}
 		}

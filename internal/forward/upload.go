@@ -29,8 +29,9 @@ func (c *call) takeBody() error {
 	}
 	expects := httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue")
 	if r.ContentLength < 0 || r.ContentLength >= bufferSize || len(r.Trailer) > 0 || expects {
-		c.upload = newUpload(r, expects)
-		c.upload.continueWait = min(maxContinueWait, c.silence/2)
+		if c.upload = newUpload(r); expects {
+			c.upload.invited, c.upload.continueWait = make(chan struct{}, 1), min(maxContinueWait, c.silence/2)
+		}
 		return nil
 	}
 	c.bodyStore = buffers.Get().(*[bufferSize]byte)
@@ -69,8 +70,8 @@ func readExactly(body io.Reader, p []byte, left int64) (int, error) {
 type upload struct {
 	length  int64       // -1 if it goes in chunks
 	trailer http.Header // the announced names, and the values once Read has returned io.EOF
-	expects bool        // the client waits for 100 Continue
 
+	invited      chan struct{} // nil unless the client waits for 100 Continue
 	continueWait time.Duration
 
 	reading sync.Mutex    // held during Read, and guards the next two
@@ -87,8 +88,8 @@ type upload struct {
 
 const waitingForClient = -1
 
-func newUpload(r *http.Request, expects bool) *upload {
-	u := &upload{r: r, length: r.ContentLength, left: r.ContentLength, expects: expects}
+func newUpload(r *http.Request) *upload {
+	u := &upload{r: r, length: r.ContentLength, left: r.ContentLength}
 	if u.length < 0 || len(r.Trailer) > 0 {
 		u.length, u.trailer = -1, http.Header{}
 		copyRequestTrailer(u.trailer, r.Trailer)
@@ -97,6 +98,14 @@ func newUpload(r *http.Request, expects bool) *upload {
 }
 
 func (u *upload) Read(p []byte) (n int, err error) {
+	first := u.invited != nil && !u.asked
+	if first {
+		u.asked = true
+		select {
+		case <-u.invited:
+		case <-time.After(u.continueWait):
+		}
+	}
 	u.reading.Lock()
 	defer u.reading.Unlock()
 	switch {
@@ -104,8 +113,7 @@ func (u *upload) Read(p []byte) (n int, err error) {
 		return 0, io.EOF
 	case u.stopped.Load():
 		return 0, errUploadStopped
-	case u.expects && !u.asked:
-		u.asked = true
+	case first:
 		u.asking.Lock()
 		defer u.asking.Unlock()
 	}
@@ -130,8 +138,15 @@ func (u *upload) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// Close leaves the client's body to the server.
-func (u *upload) Close() error { return nil }
+// invite ends the wait for 100 Continue.
+func (u *upload) invite() {
+	if u != nil {
+		select {
+		case u.invited <- struct{}{}:
+		default:
+		}
+	}
+}
 
 func (u *upload) failure() error {
 	if u != nil {
@@ -167,6 +182,7 @@ func (u *upload) beforeAnswer(w http.ResponseWriter, r *http.Request) {
 // stop returns once nothing reads the request any more.
 func (u *upload) stop(w http.ResponseWriter, r *http.Request) {
 	u.stopped.Store(true)
+	u.invite()
 	u.beforeAnswer(w, r) // for the refusal that may follow
 	interrupted := false
 	for began := now(); !u.reading.TryLock(); time.Sleep(time.Millisecond) {
