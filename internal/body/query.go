@@ -1,0 +1,76 @@
+package body
+
+import (
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/problem"
+)
+
+// checkQuery checks every value that some framework would hand to the app under a bounded name:
+// frameworks differ on which repeat wins, and on whether a semicolon separates parameters.
+func checkQuery(query string, ranges []policy.QueryRange) *problem.Problem {
+	if len(ranges) == 0 || query == "" {
+		return nil
+	}
+	for field := range strings.SplitSeq(query, "&") {
+		if refusal := checkField(field, ranges); refusal != nil {
+			return refusal
+		}
+		if !strings.Contains(field, ";") {
+			continue
+		}
+		for part := range strings.SplitSeq(field, ";") {
+			if refusal := checkField(part, ranges); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	return nil
+}
+
+func checkField(field string, ranges []policy.QueryRange) *problem.Problem {
+	name, value, _ := strings.Cut(field, "=")
+	name = strings.TrimSpace(unescaped(name))
+	for _, bounds := range ranges {
+		if !spells(name, bounds.Name) {
+			continue
+		}
+		if n, err := strconv.ParseInt(unescaped(value), 10, 64); err != nil || n < bounds.Min || n > bounds.Max {
+			return outOfRange(bounds)
+		}
+	}
+	return nil
+}
+
+// spells allows any letter case, and the list forms name[] and name[0].
+func spells(sent, name string) bool {
+	if strings.EqualFold(sent, name) {
+		return true
+	}
+	list, closed := strings.CutSuffix(sent, "]")
+	list, opened := strings.CutSuffix(strings.TrimRight(list, "0123456789"), "[")
+	return opened && closed && strings.EqualFold(list, name)
+}
+
+func unescaped(text string) string {
+	if decoded, err := url.QueryUnescape(text); err == nil {
+		return decoded
+	}
+	return text
+}
+
+func outOfRange(bounds policy.QueryRange) *problem.Problem {
+	const must = "The query parameter %q must be a whole number"
+	switch {
+	case bounds.Max == math.MaxInt64:
+		return problem.New(problem.QueryInvalid, must+" of at least %d.", bounds.Name, bounds.Min)
+	case bounds.Min == math.MinInt64:
+		return problem.New(problem.QueryInvalid, must+" of at most %d.", bounds.Name, bounds.Max)
+	default:
+		return problem.New(problem.QueryInvalid, must+" from %d to %d.", bounds.Name, bounds.Min, bounds.Max)
+	}
+}
