@@ -118,6 +118,6 @@ func appendOtherCredentials(text []byte, x *exchange.Exchange) []byte {
 }
 
 // appendText puts the length first, so that different lists of texts never meet.
-func appendText[T string | []byte](to []byte, text T) []byte {
+func appendText[T string | ~[]byte](to []byte, text T) []byte {
 	return append(binary.AppendUvarint(to, uint64(len(text))), text...)
 }
