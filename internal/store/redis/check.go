@@ -1,0 +1,67 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+)
+
+// check fails unless the server lets the scripts run, and warns if it may evict their keys.
+func (s *Store) check(ctx context.Context, logger *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	keys := []string{s.prefix + "check"}
+	// The script is sent both ways, since a server that knows it already would not be asked for EVAL.
+	if err := s.client.Do(ctx, s.client.B().Eval().Script(checkSource).Numkeys(1).Key(keys...).Build()).Error(); err != nil {
+		return explain(err)
+	}
+	if err := checkScript.Exec(ctx, s.client, keys, nil).Error(); err != nil {
+		return explain(err)
+	}
+	s.warnOfEviction(ctx, cmp.Or(logger, slog.Default()))
+	return nil
+}
+
+// warnOfEviction asks INFO, because hosted servers often forbid CONFIG.
+func (s *Store) warnOfEviction(ctx context.Context, logger *slog.Logger) {
+	for addr, node := range s.client.Nodes() {
+		info, err := node.Do(ctx, node.B().Info().Section("memory").Build()).ToString()
+		_, rest, _ := strings.Cut(info, "maxmemory_policy:")
+		switch policy, _, _ := strings.Cut(rest, "\r"); policy {
+		case "noeviction":
+		case "":
+			logger.Warn("cannot read Redis's eviction policy; make sure that maxmemory-policy is noeviction", "node", addr, "cause", err)
+		default:
+			logger.Warn("Redis may evict live counters, which hands callers a fresh allowance; set maxmemory-policy to noeviction",
+				"node", addr, "maxmemory-policy", policy)
+		}
+	}
+}
+
+// hints map what a server or the network says to what an operator can do about it.
+var hints = []struct {
+	signs []string
+	hint  string
+}{
+	{[]string{"WRONGPASS", "NOAUTH", "without any password"}, "the user name or password is wrong or missing"},
+	{[]string{"NOPERM", "ACL", "can't run this command", "can't access"}, "the user lacks a permission; docs/limit-stores.md has the ACL rule"},
+	{[]string{"READONLY"}, "this server is a replica; name the primary, or its Sentinels with ?master_set=NAME"},
+	{[]string{"unknown command 'EVAL'", "unknown command `EVAL`"}, "this server runs no scripts; if it is a Sentinel, add ?master_set=NAME"},
+	{[]string{"certificate required"}, "the server wants a client certificate; set tls_cert and tls_key"},
+	{[]string{"x509:"}, "the server's certificate is not trusted; check the host name, or set tls_ca"},
+	{[]string{"valkey nil message"}, "no Sentinel knows this master_set"},
+	{[]string{"EOF", "reset by peer", "deadline exceeded", "i/o timeout", "TLS handshake"}, "no proper answer; check the address, and whether the server expects redis:// or rediss://"},
+}
+
+func explain(err error) error {
+	for _, h := range hints {
+		for _, sign := range h.signs {
+			if strings.Contains(err.Error(), sign) {
+				return fmt.Errorf("%s: %w", h.hint, err)
+			}
+		}
+	}
+	return err
+}
