@@ -1,0 +1,193 @@
+// Package pace keeps a client within the rate limit that a server's headers describe.
+//
+// It never guesses at the server's algorithm: it sends only what the last answer said was left, and
+// with nothing left it waits for the reset. A reset in whole seconds hides how fast a bucket
+// refills, so the last few requests are spread out, each wait four times the one before. A bucket
+// refills during those waits and the pace settles at its true rate, at the price of two or three
+// requests of the burst left unused.
+package pace
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// headStart is how long the very first request has to learn the limit before others follow.
+	headStart = 500 * time.Millisecond
+	// overtaking is the most by which one request is assumed to overtake another on its way.
+	overtaking = 100 * time.Millisecond
+	// longestPause bounds the harm of a wrong header: after it, one request goes to ask again.
+	longestPause = time.Hour
+	// windowMemory is how long spreading stays off once it has proved useless.
+	windowMemory = 30 * time.Second
+)
+
+// Pacer paces the requests that share one limit.
+type Pacer struct {
+	line    chan struct{} // held by the waiter who is next
+	changed chan struct{}
+
+	mu        sync.Mutex
+	flying    map[*Ticket]struct{}
+	firstSent time.Time
+	lastSent  time.Time
+	answered  bool
+	heldUntil time.Time
+
+	known     bool
+	remaining int64
+	readSent  time.Time // when the request that brought the reading left
+	resetAt   time.Time
+	spread    time.Duration // the wait with nothing left, of which the others are fractions
+	plainTill time.Time     // until then, the last requests are not spread out
+}
+
+// Ticket is the leave to send one request. Done or Cancel must follow.
+type Ticket struct {
+	pacer   *Pacer
+	sent    time.Time
+	lowest  int64 // of the readings that arrived while it flew, or -1
+	wasLast bool  // it waited, and then took the last request left
+}
+
+// New returns a Pacer that knows nothing yet.
+func New() *Pacer {
+	return &Pacer{line: make(chan struct{}, 1), changed: make(chan struct{}, 1), flying: map[*Ticket]struct{}{}}
+}
+
+// Wait blocks until a request may leave. Before it sleeps it tells waiting, if set, until when.
+func (p *Pacer) Wait(ctx context.Context, waiting func(until time.Time)) (*Ticket, error) {
+	select {
+	case p.line <- struct{}{}:
+		defer func() { <-p.line }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	for ctx.Err() == nil {
+		ticket, at := p.take(time.Now())
+		if ticket != nil {
+			return ticket, nil
+		}
+		if waiting != nil {
+			waiting(at)
+		}
+		select {
+		case <-time.After(time.Until(at)):
+		case <-p.changed:
+		case <-ctx.Done():
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// take returns a ticket, or the time to ask again.
+func (p *Pacer) take(now time.Time) (*Ticket, time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at, wasLast := p.heldUntil, false
+	if !p.answered && len(p.flying) > 0 {
+		at = later(at, p.firstSent.Add(headStart))
+	}
+	if p.known {
+		uncounted := p.uncounted()
+		switch left := p.remaining - uncounted; {
+		case left <= 0 && uncounted > 0:
+			at = later(at, later(p.resetAt, p.lastSent.Add(time.Second))) // or until an answer says more
+		case left <= 0:
+			at = later(at, p.resetAt)
+		case left < 5 && now.After(p.plainTill):
+			at, wasLast = later(at, p.lastSent.Add(p.spread>>(2*left))), left == 1
+		}
+	}
+	if at.After(now) {
+		return nil, at
+	}
+	ticket := &Ticket{pacer: p, sent: now, lowest: -1, wasLast: wasLast}
+	if len(p.flying) == 0 {
+		p.firstSent = now
+	}
+	p.flying[ticket], p.lastSent = struct{}{}, now
+	return ticket, now
+}
+
+// uncounted is how many requests in flight the reading may not include.
+func (p *Pacer) uncounted() (n int64) {
+	for ticket := range p.flying {
+		if p.readSent.Sub(ticket.sent) < overtaking {
+			n++
+		}
+	}
+	return n
+}
+
+// Answer is what came of a request, as far as pacing goes.
+type Answer struct {
+	Reading   Reading
+	Read      bool          // whether there is a Reading
+	Succeeded bool          // a success without a Reading means that no limit applies
+	Hold      time.Duration // the server refused it for its rate, and wants this long a pause
+}
+
+// Done reports the answer, or the zero Answer if none came.
+func (t *Ticket) Done(answer Answer) {
+	p, now := t.pacer, time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.release(t)
+	p.answered = true
+	if answer.Hold > 0 {
+		p.heldUntil, p.plainTill = later(p.heldUntil, now.Add(answer.Hold)), time.Time{}
+	}
+	switch {
+	case p.readSent.Sub(t.sent) >= overtaking: // a slow answer: a newer reading includes it
+	case answer.Read:
+		p.adopt(t, answer.Reading, now)
+	case answer.Succeeded:
+		p.known = false
+	default:
+		p.remaining = max(p.remaining-1, 0)
+	}
+}
+
+// adopt takes a reading. Of requests that overlap, any may have been counted last, so the lowest holds.
+func (p *Pacer) adopt(t *Ticket, r Reading, now time.Time) {
+	for other := range p.flying {
+		if other.lowest < 0 || r.Remaining < other.lowest {
+			other.lowest = r.Remaining
+		}
+	}
+	if t.wasLast && r.Remaining == 0 && p.heldUntil.Before(now) {
+		p.plainTill = now.Add(windowMemory) // nothing came back during the waits: a window, or a slow bucket
+	}
+	p.readSent = later(p.readSent, t.sent)
+	if t.lowest >= 0 && t.lowest < r.Remaining && p.known {
+		p.remaining = t.lowest
+		return
+	}
+	p.known, p.remaining = true, r.Remaining
+	p.resetAt, p.spread = now.Add(min(r.Reset, longestPause)), min(r.Reset, time.Second)
+}
+
+// Cancel gives back a ticket whose request never left.
+func (t *Ticket) Cancel() {
+	t.pacer.mu.Lock()
+	defer t.pacer.mu.Unlock()
+	t.pacer.release(t)
+}
+
+func (p *Pacer) release(t *Ticket) {
+	delete(p.flying, t)
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
