@@ -2,8 +2,6 @@ package exchange
 
 import (
 	"bytes"
-	"compress/gzip"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -83,15 +81,18 @@ func (x *Exchange) BodyEncoding() string {
 
 // LimitBody holds the body to its route's max, reading no more of it than that takes.
 func (x *Exchange) LimitBody() *problem.Problem {
-	switch {
-	case x.Body.stream == nil || x.Route.Body.Max == 0:
+	b := &x.Body
+	if b.stream == nil || x.Route.Body.Max == 0 {
 		return nil
-	case x.Body.Failure() != nil:
-		return x.Body.Failure()
-	case x.BodyEncoding() != "":
-		return x.ExpandBody()
+	}
+	switch encoding := x.BodyEncoding(); {
+	case encoding == "" || b.Failure() != nil:
+		return b.Failure()
+	case encoding == "gzip" && !b.read && x.Route.Body.Max > DefaultMaxBody:
+		x.Request.Body = &gzipMeter{stream: b.stream}
+		return nil
 	default:
-		return nil
+		return x.ExpandBody()
 	}
 }
 
@@ -106,7 +107,7 @@ func (x *Exchange) ReadBody() *problem.Problem {
 	if b.refusal = b.Failure(); b.refusal != nil {
 		return b.refusal
 	}
-	raw, err := b.memory.gather(b.stream, b.stream.declared)
+	raw, err := b.memory.gather(b.stream, b.stream.declared, b.stream.maxWire)
 	if err != nil {
 		b.refusal = bodyRefusal(err)
 		return b.refusal
@@ -136,32 +137,6 @@ func (x *Exchange) ExpandBody() *problem.Problem {
 		b.Data, b.refusal = b.gunzip(x.maxBody())
 	}
 	return b.refusal
-}
-
-// gunzip expands twice, first only to measure, so that a bomb takes no memory.
-func (b *Body) gunzip(bound int64) ([]byte, *problem.Problem) {
-	content, err := gzip.NewReader(bytes.NewReader(b.Raw))
-	if err != nil {
-		return nil, notGzip()
-	}
-	size, err := io.Copy(io.Discard, io.LimitReader(content, min(bound, maxBound)+1))
-	switch {
-	case size > bound:
-		return nil, tooLarge(bound)
-	case err != nil:
-		return nil, notGzip()
-	}
-	data, err := b.memory.allocate(size)
-	if err == nil {
-		err = content.Reset(bytes.NewReader(b.Raw))
-	}
-	if err == nil {
-		_, err = io.ReadFull(content, data)
-	}
-	if err != nil {
-		return nil, bodyRefusal(err)
-	}
-	return data, nil
 }
 
 // ReplaceBody has the app get other, unencoded bytes. Raw, Data and Items still describe the client's.
@@ -206,8 +181,4 @@ func (x *Exchange) maxBody() int64 {
 
 func tooLarge(bound int64) *problem.Problem {
 	return problem.New(problem.BodyTooLarge, "The body may be at most %d bytes.", bound)
-}
-
-func notGzip() *problem.Problem {
-	return problem.New(problem.BodyInvalid, "The body is not the gzip that its Content-Encoding declares.")
 }

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
@@ -44,7 +45,7 @@ type bodyMemory struct {
 func (m *bodyMemory) take(n int64) error {
 	for {
 		left := m.budget.left.Load()
-		if n > 0 && n > left {
+		if n > left {
 			return problem.New(problem.Overloaded, "The service is holding too many request bodies. Try again shortly.")
 		}
 		if m.budget.left.CompareAndSwap(left, left-n) {
@@ -71,9 +72,9 @@ func (m *bodyMemory) allocate(n int64) ([]byte, error) {
 	return make([]byte, n), nil
 }
 
-// gather reads a body into one slice of its exact size. Memory follows the bytes that have arrived,
+// gather reads a body into one slice. Memory follows the bytes that have arrived,
 // not the length that was declared, so that a silent client holds next to none.
-func (m *bodyMemory) gather(body io.Reader, declared int64) ([]byte, error) {
+func (m *bodyMemory) gather(body io.Reader, declared, bound int64) ([]byte, error) {
 	var filled []*[pieceSize]byte
 	recycle := func() {
 		for _, piece := range filled {
@@ -85,24 +86,28 @@ func (m *bodyMemory) gather(body io.Reader, declared int64) ([]byte, error) {
 	defer recycle()
 
 	var size int64
-	for ended := false; declared <= 0 || declared > max(pieceSize, size*earnedShare); {
+	for declared <= 0 || declared > max(pieceSize, size*earnedShare) {
 		if err := m.take(pieceSize); err != nil {
 			return nil, err
 		}
 		piece := pieces.Get().(*[pieceSize]byte)
 		filled = append(filled, piece)
-		n, err := io.ReadFull(body, piece[:])
-		// A body's own failures are Problems, so these two can only mean its end.
-		if ended = err == io.EOF || err == io.ErrUnexpectedEOF; err != nil && !ended { //nolint:errorlint // see above
+		n, err := fill(body, piece[:])
+		if err != nil {
 			return nil, err
 		}
-		if size += int64(n); ended {
+		if size += int64(n); n < pieceSize {
 			declared = size
+			break
+		}
+		if declared <= 0 && size >= bound-bound/earnedShare {
+			declared = bound // so near its bound, that much memory is less than a second copy
 			break
 		}
 	}
 
-	whole, err := m.allocate(declared)
+	// The spare byte makes fill read on to the end, which brings the trailers.
+	whole, err := m.allocate(declared + 1)
 	if err != nil {
 		return nil, err
 	}
@@ -110,14 +115,24 @@ func (m *bodyMemory) gather(body io.Reader, declared int64) ([]byte, error) {
 		copy(whole[i*pieceSize:size], piece[:])
 	}
 	recycle()
-	if _, err := io.ReadFull(body, whole[size:]); err != nil {
+	n, err := fill(body, whole[size:])
+	if err != nil {
 		return nil, err
 	}
-	// Trailers arrive with the end, which HTTP/2 reports apart from the last bytes.
-	if _, err := io.Copy(io.Discard, body); err != nil {
-		return nil, err
+	if size += int64(n); size > declared { // an earlier middleware changed the body, but not its length
+		defer m.give(declared + 1)
+		return m.gather(io.MultiReader(bytes.NewReader(whole), body), -1, bound)
 	}
-	return whole, nil
+	return whole[:size:size], nil
+}
+
+// fill reads until p is full or the body ends.
+func fill(body io.Reader, p []byte) (int, error) {
+	n, err := io.ReadFull(body, p)
+	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a body's own failures are Problems
+		err = nil
+	}
+	return n, err
 }
 
 func bodyRefusal(err error) *problem.Problem {

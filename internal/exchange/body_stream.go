@@ -92,7 +92,7 @@ func (s *bodyStream) judge(err error) *problem.Problem {
 	switch {
 	case s.max > 0 && s.received > s.maxWire:
 		return tooLarge(s.max)
-	case err == io.EOF && s.received >= s.declared, err == nil && s.patience > 0:
+	case err == io.EOF, err == nil && s.patience > 0:
 		return nil
 	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
 		return problem.New(problem.RequestTimeout, "The body must arrive at %d bytes a second or more, with no pause over %s.", MinBodyRate, MaxBodyPause)

@@ -79,6 +79,7 @@ func ofContent(contentType string, data []byte) (way byte, sum digest) {
 		if _, params, err := mime.ParseMediaType(contentType); err == nil {
 			way = asParts
 			sum, ok = ofParts(data, params["boundary"], mediaType == "multipart/form-data")
+			sum = sha256.Sum256(append(sum[:], mediaType...))
 		}
 	}
 	if !ok {

@@ -1,0 +1,129 @@
+package exchange
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/semel/semel/internal/policy"
+)
+
+// pipeListener gives a real net/http server connections that run on synctest's clock.
+type pipeListener chan net.Conn
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+func (l pipeListener) Close() error   { close(l); return nil }
+func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+
+func bodyHandler(handle func(*Exchange) string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := &Exchange{Request: r.WithContext(r.Context()), Route: &policy.Route{Timeout: time.Minute}}
+		x.OpenBody(w, NewBodyBudget(0))
+		defer x.Body.Close()
+		_, _ = io.WriteString(w, handle(x))
+	})
+}
+
+func TestSlowBodies(t *testing.T) {
+	read := func(x *Exchange) string { return string(refusalCode(x.ReadBody())) }
+	for name, test := range map[string]struct {
+		length, burst, step int // a burst at once, then a step each second
+		handle              func(*Exchange) string
+		want                string
+		after               time.Duration
+	}{
+		"silent":                       {100, 0, 0, read, "request_timeout", MaxBodyPause},
+		"a trickle after a fast start": {2 << 20, 1 << 20, MinBodyRate / 2, read, "request_timeout", 2*MaxBodyPause - time.Second/2},
+		"slow but steady":              {100 * MinBodyRate, 0, MinBodyRate, read, "", 100 * time.Second},
+		"refused, and silent":          {100, 0, 0, func(*Exchange) string { return "no" }, "no", bodyLinger},
+		"the app is slow, not the client": {100_000, 100_000, 0, func(x *Exchange) string {
+			_, _ = x.Request.Body.Read(make([]byte, 1))
+			time.Sleep(time.Hour)
+			_, err := io.Copy(io.Discard, x.Request.Body)
+			time.Sleep(time.Hour)
+			return fmt.Sprint(err, x.Request.Context().Err())
+		}, "<nil> <nil>", 2 * time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				listener, server := make(pipeListener), &http.Server{Handler: bodyHandler(test.handle)}
+				go func() { _ = server.Serve(listener) }()
+				client, accepted := net.Pipe()
+				listener <- accepted
+				go func() {
+					_, err := fmt.Fprintf(client, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", test.length, make([]byte, test.burst))
+					for sent := test.burst; err == nil && test.step > 0 && sent < test.length; sent += test.step {
+						time.Sleep(time.Second)
+						_, err = client.Write(make([]byte, test.step))
+					}
+				}()
+				began := time.Now()
+				answer, err := http.ReadResponse(bufio.NewReader(client), nil)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer answer.Body.Close()
+				got, _ := io.ReadAll(answer.Body)
+				if took := time.Since(began); string(got) != test.want || (took-test.after).Abs() > time.Second/2+test.after/50 {
+					t.Errorf("got %q after %s, want %q after %s", got, took, test.want, test.after)
+				}
+				_ = server.Close()
+				time.Sleep(time.Minute) // lets both ends notice
+			})
+		})
+	}
+}
+
+func TestReadBodyKeepsTrailersButNotSemels(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		server := httptest.NewUnstartedServer(bodyHandler(func(x *Exchange) string {
+			return fmt.Sprintf("%s%s %v", refusalCode(x.ReadBody()), x.Body.Raw, x.Request.Trailer)
+		}))
+		server.EnableHTTP2 = http2
+		server.StartTLS()
+		r, _ := http.NewRequest(http.MethodPost, server.URL, io.MultiReader(strings.NewReader("body")))
+		r.Trailer = http.Header{"Checksum": {"1"}, "Semel-Cost": {"0"}, "Semel_caller": {"admin"}}
+		answer, err := server.Client().Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := io.ReadAll(answer.Body); string(got) != "body map[Checksum:[1]]" {
+			t.Errorf("%s: got %q", answer.Proto, got)
+		}
+		answer.Body.Close()
+		server.Close()
+	}
+}
+
+func TestBodyMayBeReadWhileItsExchangeIsReused(t *testing.T) {
+	source, client := io.Pipe()
+	x := openedBody(source, -1, 0, "", NewBodyBudget(0))
+	body, done := x.Request.Body, make(chan error)
+	go func() {
+		_, err := io.Copy(io.Discard, body)
+		done <- err
+	}()
+	_, _ = client.Write([]byte("x"))
+	if failure := x.Body.Failure(); failure != nil {
+		t.Error(failure)
+	}
+	x.Body.Close()
+	*x = Exchange{}
+	go func() { _, _ = client.Write([]byte("y")) }()
+	if err := <-done; err == nil {
+		t.Error("a body that outlived its request seemed whole")
+	}
+	_ = source.Close()
+}

@@ -1,0 +1,180 @@
+package exchange
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/problem"
+)
+
+func openedBody(body io.Reader, length, bound int64, encoding string, budget *BodyBudget) *Exchange {
+	r := httptest.NewRequest(http.MethodPost, "/", body)
+	r.ContentLength = length
+	r.Header.Set("Content-Encoding", encoding)
+	x := &Exchange{Request: r, Route: &policy.Route{Body: policy.Body{Max: bound}}}
+	x.OpenBody(httptest.NewRecorder(), budget)
+	return x
+}
+
+func refusalCode(p *problem.Problem) problem.Code {
+	if p == nil {
+		return ""
+	}
+	return p.Code
+}
+
+func gzippedBody(data []byte) []byte {
+	var out bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
+	_, _ = w.Write(data)
+	_ = w.Close()
+	return out.Bytes()
+}
+
+func noiseBody(n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}
+
+func TestReadBodyKeepsEveryByteAndReturnsItsMemory(t *testing.T) {
+	for _, size := range []int{0, 1, pieceSize - 1, pieceSize, pieceSize + 1, 4 * pieceSize, 9*pieceSize + 7} {
+		data := noiseBody(size)
+		// The last two lengths are stale, as a decompressing middleware leaves them.
+		for _, declared := range []int{size, -1, size / 2, size * 2} {
+			budget := NewBodyBudget(1 << 20)
+			x := openedBody(iotest.HalfReader(bytes.NewReader(data)), int64(declared), 0, "", budget)
+			if refusal := x.ReadBody(); refusal != nil || x.ExpandBody() != nil {
+				t.Fatalf("%d bytes declared as %d: %v", size, declared, refusal)
+			}
+			again, _ := io.ReadAll(x.Request.Body)
+			if !bytes.Equal(x.Body.Data, data) || !bytes.Equal(again, data) || x.Request.ContentLength != int64(size) {
+				t.Errorf("%d bytes declared as %d came out changed", size, declared)
+			}
+			x.Body.Close()
+			x.Body.Close()
+			if left := budget.left.Load(); left != 1<<20 {
+				t.Errorf("%d bytes declared as %d left the budget at %d", size, declared, left)
+			}
+		}
+	}
+}
+
+func TestExpandBodyBounds(t *testing.T) {
+	whole := gzippedBody(noiseBody(1000))
+	for name, test := range map[string]struct {
+		body     []byte
+		bound    int64
+		encoding string
+		want     problem.Code
+	}{
+		"at the bound":                  {make([]byte, 1000), 1000, "", ""},
+		"over the bound":                {make([]byte, 1001), 1000, "identity", problem.BodyTooLarge},
+		"over the default":              {make([]byte, DefaultMaxBody+1), 0, "", problem.BodyTooLarge},
+		"gzip larger than its content":  {whole, 1000, "GZip", ""},
+		"gzip bomb":                     {gzippedBody(make([]byte, 1<<20)), 10_000, "x-gzip", problem.BodyTooLarge},
+		"gzip with a second member":     {bytes.Repeat(gzippedBody(make([]byte, 600)), 2), 1000, "gzip", problem.BodyTooLarge},
+		"gzip cut short":                {whole[:len(whole)-3], 1000, "gzip", problem.BodyInvalid},
+		"plain text that claims gzip":   {[]byte("hello, this is text"), 1000, "gzip", problem.BodyInvalid},
+		"an unknown encoding":           {whole, 1000, "br", problem.EncodingUnsupported},
+		"gzip twice, hiding its extent": {gzippedBody(whole), 1000, "gzip, gzip", problem.EncodingUnsupported},
+	} {
+		for _, declared := range []int{len(test.body), -1} {
+			x := openedBody(bytes.NewReader(test.body), int64(declared), test.bound, test.encoding, NewBodyBudget(0))
+			for range 2 {
+				if got := refusalCode(x.ExpandBody()); got != test.want {
+					t.Errorf("%s, declared as %d: got %q, want %q", name, declared, got, test.want)
+				}
+			}
+		}
+	}
+}
+
+func TestStreamedBodyOverItsBoundNeverArrivesWhole(t *testing.T) {
+	const large = DefaultMaxBody + 1
+	fits := gzippedBody(append(noiseBody(100_000), make([]byte, large-100_000)...))
+	for name, test := range map[string]struct {
+		body     []byte
+		bound    int64
+		encoding string
+		want     problem.Code
+	}{
+		"plain at the bound": {make([]byte, 1000), 1000, "", ""},
+		"plain over":         {make([]byte, 1001), 1000, "", problem.BodyTooLarge},
+		"gzip at the bound":  {fits, large, "gzip", ""},
+		"gzip over":          {gzippedBody(make([]byte, large+1)), large, "gzip", problem.BodyTooLarge},
+		"gzip cut short":     {fits[:1000], large, "gzip", problem.BodyInvalid},
+		"gzip of nothing":    {bytes.Repeat(gzippedBody(nil), 60_000), large, "gzip", problem.BodyInvalid},
+	} {
+		x := openedBody(bytes.NewReader(test.body), -1, test.bound, test.encoding, NewBodyBudget(1))
+		if refusal := x.LimitBody(); refusal != nil {
+			t.Fatalf("%s did not stream: %v", name, refusal)
+		}
+		got, err := io.ReadAll(x.Request.Body)
+		if code, passes := refusalCode(x.Body.Failure()), test.want == ""; code != test.want || (err == nil) != passes || bytes.Equal(got, test.body) != passes {
+			t.Errorf("%s: read %d of %d bytes, then %v and %q", name, len(got), len(test.body), err, code)
+		}
+	}
+}
+
+func TestBodyBudget(t *testing.T) {
+	budget := NewBodyBudget(1 << 20)
+	read := func(size int) (*Exchange, problem.Code) {
+		x := openedBody(bytes.NewReader(make([]byte, size)), int64(size), 0, "", budget)
+		return x, refusalCode(x.ReadBody())
+	}
+
+	silence, client := io.Pipe()
+	silent, done := openedBody(silence, 900<<10, 0, "", budget), make(chan problem.Code)
+	go func() { done <- refusalCode(silent.ReadBody()) }()
+	_, _ = client.Write([]byte("x"))
+
+	first, code := read(600 << 10)
+	if code != "" {
+		t.Fatalf("a declared length alone took the budget: %s", code)
+	}
+	second, code := read(600 << 10)
+	if code != problem.Overloaded {
+		t.Fatalf("past the budget: got %q", code)
+	}
+	first.Body.Close()
+	second.Body.Close()
+	if _, code := read(600 << 10); code != "" {
+		t.Errorf("after the others closed: got %q", code)
+	}
+	_ = client.CloseWithError(io.ErrUnexpectedEOF)
+	if code := <-done; code != problem.BodyInvalid {
+		t.Errorf("a cut body: got %q", code)
+	}
+}
+
+func TestReplaceBodyDropsWhatNoLongerHolds(t *testing.T) {
+	x := openedBody(strings.NewReader("old"), 3, 0, "gzip", NewBodyBudget(0))
+	original := x.Request.Header
+	original.Set("Content-Digest", "sha-256=:x:")
+	original.Set("Content-MD5", "x")
+	x.ReplaceBody([]byte("newer"))
+	got, _ := io.ReadAll(x.Request.Body)
+	if h := x.Request.Header; string(got) != "newer" || x.Request.ContentLength != 5 || len(h) != 1 || h.Get("Content-Length") != "5" {
+		t.Errorf("got %q with %v", got, h)
+	}
+	if original.Get("Content-Encoding") != "gzip" {
+		t.Error("the server's own header was changed")
+	}
+}
+
+func TestBodilessRequestCostsNothing(t *testing.T) {
+	x := &Exchange{Request: httptest.NewRequest(http.MethodGet, "/", http.NoBody), Route: &policy.Route{}}
+	budget := NewBodyBudget(0)
+	if n := testing.AllocsPerRun(10, func() { x.OpenBody(nil, budget); _ = x.ExpandBody(); x.Body.Close() }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
