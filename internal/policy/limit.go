@@ -96,6 +96,14 @@ func (d Dimension) String() string {
 
 // RuleFor returns the rule of the first tier that fits a caller's attributes, or else the limit's own.
 func (l *Limit) RuleFor(attributes map[string]string) Rule {
+	if i := l.tierFor(attributes); i >= 0 {
+		return l.Tiers[i].Rule
+	}
+	return l.Rule
+}
+
+// tierFor returns the index of the first tier that fits, or -1.
+func (l *Limit) tierFor(attributes map[string]string) int {
 tiers:
 	for i := range l.Tiers {
 		for name, want := range l.Tiers[i].When {
@@ -103,7 +111,7 @@ tiers:
 				continue tiers
 			}
 		}
-		return l.Tiers[i].Rule
+		return i
 	}
-	return l.Rule
+	return -1
 }

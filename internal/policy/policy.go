@@ -1,9 +1,14 @@
 // Package policy reads and validates the policy file and matches requests to its routes.
 // A loaded Policy is immutable, with every default filled in and every name resolved.
+//
+// Matching errs towards a match: the app's router is unknown, so a path gets a route if any common
+// router could read it that way. An API whose paths differ only in case cannot give them separate routes.
 package policy
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/problem"
@@ -20,6 +25,44 @@ type Policy struct {
 	Limits         map[string]*Limit
 	Routes         []*Route // in file order, with the defaults merged in
 	Defaults       *Route   // applies when no route matches; never nil
+	Warnings       Mistakes // what loads, but is unlikely to do what its author meant
+
+	routes  *index // the routes' patterns
+	private *index // the verify and recover paths; nil if there are none
+	goOnly  Mistakes
+}
+
+// Trusts reports whether X-Forwarded-* headers that come from addr are believed.
+func (p *Policy) Trusts(addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	return slices.ContainsFunc(p.TrustedProxies, func(proxy netip.Prefix) bool { return proxy.Contains(addr) })
+}
+
+// GoOnly names the settings that need a Go function, which the gateway does not have. It is nil if there are none.
+func (p *Policy) GoOnly() error {
+	if len(p.goOnly) == 0 {
+		return nil
+	}
+	return p.goOnly
+}
+
+// AllRoutes returns the routes followed by the defaults.
+func (p *Policy) AllRoutes() []*Route {
+	return append(slices.Clip(p.Routes), p.Defaults)
+}
+
+// CheckRule refuses an override under which some route's cost could never be admitted.
+// A budget or a count may be set as low as zero, because its refusal promises no later admission.
+func (p *Policy) CheckRule(limit *Limit, rule Rule) error {
+	for _, route := range p.AllRoutes() {
+		for _, charge := range route.Rates {
+			if charge.Limit.Name == limit.Name && !rule.admits(limit.Kind, charge.Cost) {
+				return fmt.Errorf("the route %q takes %d from %q, which %s could never admit",
+					route.Name, charge.Cost, limit.Name, rule.Describe(limit.Kind))
+			}
+		}
+	}
+	return nil
 }
 
 // Dialects is a set of rate header dialects.

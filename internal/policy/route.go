@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/problem"
@@ -23,6 +24,35 @@ type Route struct {
 	Events      *Events
 	Timeout     time.Duration
 	Errors      map[problem.Code]problem.Override
+	AsSpelled   bool // it verifies no callers though the defaults do, so no respelling matches it
+
+	patterns []*pattern
+}
+
+// Verifies reports whether every request on the route must prove who sent it.
+func (r *Route) Verifies() bool {
+	return len(r.Callers) > 0 && !slices.ContainsFunc(r.Callers, func(c *Caller) bool { return !c.Verifies() })
+}
+
+// Writes reports whether the route matches any method that idempotency keys apply to.
+func (r *Route) Writes() bool {
+	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, (*pattern).writes)
+}
+
+// Limits returns every limit that the route touches: rates and slots, then budgets, then counts.
+func (r *Route) Limits() []*Limit {
+	var limits []*Limit
+	for _, charge := range r.Rates {
+		limits = append(limits, charge.Limit)
+	}
+	limits = append(limits, r.Spends...)
+	if r.Creates != nil {
+		limits = append(limits, r.Creates.Limits...)
+	}
+	if r.Deletes != nil {
+		limits = append(limits, r.Deletes.Limits...)
+	}
+	return limits
 }
 
 // Charge is what one request takes from one limit. A slot always costs 1.
@@ -34,6 +64,7 @@ type Charge struct {
 // Param is the decoded value of one {name} in a route's pattern.
 type Param struct {
 	Name, Value string
+	Suffix      string // a format suffix such as ".json" that followed Value at the end of the path
 }
 
 // Creates says which counts a request adds to.

@@ -1,0 +1,208 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// checkRoutes finds the mistakes that show only once the defaults are merged in. The defaults come first.
+func (l *loader) checkRoutes(drafts []*draft) {
+	for i, d := range drafts {
+		d.checkCost(drafts)
+		d.checkEstimate(drafts)
+		d.checkPrefixes()
+		d.checkEvents()
+		d.checkNeeds()
+		if d.defaults != nil {
+			d.checkReach(drafts[1:i])
+		}
+	}
+}
+
+// heirs returns the routes that a field written in d applies to.
+func (d *draft) heirs(name string, drafts []*draft) []*draft {
+	if d.defaults != nil {
+		return []*draft{d}
+	}
+	return slices.DeleteFunc(slices.Clone(drafts), func(other *draft) bool { return other != d && other.own[name].present() })
+}
+
+// unusedBy reports whether a field written in d surely has no effect on any route that it applies to.
+func (d *draft) unusedBy(name string, drafts []*draft, uses func(listedLimit) bool) bool {
+	return d.own[name].present() && !slices.ContainsFunc(d.heirs(name, drafts), func(heir *draft) bool {
+		return !heir.sound || slices.ContainsFunc(heir.listed, uses)
+	})
+}
+
+func (d *draft) checkCost(drafts []*draft) {
+	own := d.own["cost"]
+	if own.is(mapNode) {
+		for _, member := range own.members() {
+			for limit := range d.cost.named {
+				if limit.Name == member.name && d.unusedBy("cost", drafts, func(l listedLimit) bool { return l.Limit == limit }) {
+					member.fail("this limit is not on the route; add it to limits, or remove its cost")
+				}
+			}
+		}
+	} else if d.unusedBy("cost", drafts, listedLimit.IsRate) {
+		own.fail("there is no window or bucket to take it from; add one to limits, or remove cost")
+	}
+	for _, charge := range d.Rates {
+		for i, rule := range charge.Limit.rules() {
+			if rule.admits(charge.Limit.Kind, charge.Cost) {
+				continue
+			}
+			where := fmt.Sprintf("%q", charge.Limit.Name)
+			if i > 0 {
+				where = fmt.Sprintf("tiers[%d] of %s", i-1, where)
+			}
+			d.setting("cost").fail("a cost of %d could never be admitted by %s (%s); lower the cost, or raise the limit",
+				charge.Cost, where, rule.Describe(charge.Limit.Kind))
+		}
+	}
+}
+
+func (d *draft) checkEstimate(drafts []*draft) {
+	if d.unusedBy("estimate", drafts, func(l listedLimit) bool { return l.Kind == Spend }) {
+		d.own["estimate"].fail("there is no spend limit to hold it against; add one to limits, or remove estimate")
+	}
+	for _, listed := range d.listed {
+		switch estimate := d.setting("estimate"); {
+		case listed.Kind != Spend:
+		case !estimate.present():
+			listed.at.fail("the spend limit %q needs to know how much to hold; add estimate: N beside limits", listed.Name)
+		case !listed.everAdmits(d.Estimate):
+			estimate.fail("an estimate of %d could never be admitted by %q (%s); lower it, or raise the budget",
+				d.Estimate, listed.Name, listed.Rule.Describe(Spend))
+		}
+	}
+}
+
+func (d *draft) checkPrefixes() {
+	owners := map[string]string{}
+	for _, listed := range d.listed {
+		prefix := strings.ToLower(listed.HeaderPrefix)
+		if prefix == "" || listed.Shadow {
+			continue
+		}
+		if owner, taken := owners[prefix]; taken {
+			listed.at.fail("%q and %q would send the same headers; give each its own header_prefix", owner, listed.Name)
+		}
+		owners[prefix] = listed.Name
+	}
+}
+
+func (d *draft) checkEvents() {
+	if d.Events == nil {
+		return
+	}
+	if d.Idempotency != nil {
+		switch events, keys := d.own["events"], d.own["idempotency"]; {
+		case events.present() && keys.present():
+			events.fail("cannot be used together with idempotency; keep one of the two")
+		case events.present():
+			events.fail("cannot be used together with the defaults' idempotency; add idempotency: false to this route")
+		case keys.present():
+			keys.fail("cannot be used together with the defaults' events; add events: false to this route")
+		}
+	}
+	if d.Body.Format == HL7v2 {
+		d.own["events"].or(d.setting("body")).fail("events are read from JSON, not from hl7v2; let the app de-duplicate these messages")
+	}
+}
+
+// checkNeeds holds every `per` and `scope` on the route to what its patterns and callers can supply.
+func (d *draft) checkNeeds() {
+	for _, listed := range d.listed {
+		if d.cost.of(listed.Limit) > 0 {
+			d.checkDimensions(listed.at, fmt.Sprintf("%q is counted per", listed.Name), listed.Per)
+		}
+	}
+	if d.Creates != nil {
+		for _, limit := range d.Creates.Limits {
+			d.checkDimensions(d.setting("creates"), fmt.Sprintf("%q is counted per", limit.Name), limit.Per)
+		}
+	}
+	if d.Deletes != nil {
+		for _, limit := range d.Deletes.Limits {
+			d.checkDimensions(d.setting("deletes"), fmt.Sprintf("%q is counted per", limit.Name), limit.Per)
+		}
+		if d.Deletes.Param != "" {
+			d.checkDimensions(d.setting("deletes"), "the id is", []Dimension{{Kind: ByPath, Name: d.Deletes.Param}})
+		}
+	}
+	if d.Idempotency != nil && d.Writes() {
+		d.checkScope(d.setting("idempotency"), d.Idempotency.Scope)
+	} else if d.Idempotency != nil && d.own["idempotency"].present() {
+		d.own["idempotency"].warn("keys do not apply to GET, HEAD or OPTIONS, which is all that this route matches")
+	}
+	if d.Events != nil {
+		d.checkScope(d.setting("events"), d.Events.Scope)
+	}
+}
+
+func (d *draft) checkScope(at value, scope []Dimension) {
+	d.checkDimensions(at, "the scope is", scope)
+	if len(d.Callers) == 0 && slices.Contains(scope, Dimension{Kind: ByCaller}) {
+		at.warn("the scope is caller, but %s has none, so its keys and events get 403; name a caller, or write scope: everyone", d.label())
+	}
+}
+
+func (d *draft) checkDimensions(at value, need string, dimensions []Dimension) {
+	for _, dimension := range dimensions {
+		switch dimension.Kind {
+		case ByPath:
+			if d.defaults == nil {
+				at.fail("%s %s, but the defaults have no pattern; move this to routes whose match has {%s}", need, dimension, dimension.Name)
+				continue
+			}
+			if d.defaults.at.present() && strings.HasPrefix(at.field, "defaults.") {
+				continue // reported for the defaults
+			}
+			for _, pattern := range d.patterns {
+				if !pattern.has(dimension.Name) {
+					at.fail("%s %s, but %q has no {%s}; name that segment so", need, dimension, pattern.text, dimension.Name)
+				}
+			}
+		case ByAttribute:
+			if !slices.ContainsFunc(d.Callers, func(c *Caller) bool { return c.mayHave(dimension.Name) }) {
+				at.warn("%s %s, which no caller of %s has, so each gets 403; check the spelling, or give callers this attribute", need, dimension, d.label())
+			}
+		}
+	}
+}
+
+func (d *draft) label() string {
+	if d.defaults == nil {
+		return "an unmatched request"
+	}
+	return fmt.Sprintf("%q", d.Name)
+}
+
+// mayHave reports whether some caller of this definition could have an attribute.
+func (c *Caller) mayHave(attribute string) bool {
+	switch c.Kind {
+	case KeysCaller:
+		return slices.ContainsFunc(c.Keys, func(key Key) bool { return key.Attributes[attribute] != "" })
+	case SignedCaller:
+		return slices.ContainsFunc(c.Sources, func(source Source) bool { return source.Attributes[attribute] != "" })
+	case JWTCaller:
+		return c.JWT.Claims[attribute] != ""
+	default:
+		return c.Verifies()
+	}
+}
+
+// checkReach warns of a pattern whose every request an earlier route takes.
+func (d *draft) checkReach(earlier []*draft) {
+	for _, later := range d.patterns {
+		for _, other := range earlier {
+			competes := (other.ContentType == "" || other.ContentType == d.ContentType) && (!other.AsSpelled || d.AsSpelled)
+			if competes && slices.ContainsFunc(other.patterns, func(first *pattern) bool { return first.covers(later) }) {
+				d.own["match"].warn("%q never matches, because the route on line %d takes its requests first; move it above that one", later.text, other.at.line)
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,250 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+// maxAliased bounds the values that aliases may add to a file, since nested aliases multiply.
+const maxAliased = 1_000_000
+
+type nodeKind uint8
+
+const (
+	brokenNode nodeKind = iota // already reported, so reading it reports nothing more
+	nullNode
+	scalarNode
+	listNode
+	mapNode
+)
+
+// node is a YAML value with its aliases, merge keys and ${NAME}s resolved.
+type node struct {
+	kind     nodeKind
+	line     int
+	size     int    // the values in it, counting every alias in full
+	text     string // a scalar after ${NAME} is replaced
+	written  string // a scalar as in the file; only this may be shown, as the environment holds secrets
+	typed    any    // a scalar that YAML reads as a number or a boolean
+	implicit bool   // a null that is not written out
+	items    []*node
+	members  []member
+}
+
+type member struct {
+	name string
+	line int
+	node *node
+}
+
+// document turns one file's syntax tree into nodes.
+type document struct {
+	file    string
+	found   *findings
+	anchors map[string]*node
+	aliased int
+}
+
+// readDocument parses a file. An empty one gives a null value.
+func readDocument(file string, text []byte, found *findings) value {
+	d := &document{file: file, found: found, anchors: map[string]*node{}}
+	root := d.parse(text)
+	return value{node: root, doc: d, line: root.line}
+}
+
+func (d *document) parse(text []byte) *node {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return d.fail(1, "", "the file is not UTF-8 text; save it as UTF-8")
+	}
+	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\uFEFF"))
+	tree, err := parser.ParseBytes([]byte(source), 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		return d.syntaxError(source, err)
+	}
+	root := &node{kind: nullNode, line: 1}
+	for _, doc := range tree.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if root.kind != nullNode {
+			return d.fail(lineOf(doc.Body), "", "a second YAML document begins here; remove the --- above it")
+		}
+		root = d.convert(doc.Body, "")
+	}
+	return root
+}
+
+var bracesInFlow = regexp.MustCompile(`[\[{].*[/$]\{`)
+
+// syntaxError leaves out the parser's excerpt of the file, which could show a secret.
+func (d *document) syntaxError(source string, err error) *node {
+	line, message := 1, "it cannot be parsed"
+	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+		line, message = syntax.GetToken().Position.Line, syntax.GetMessage()
+	}
+	mend := "check the indentation, quotes and brackets here"
+	if lines := strings.Split(source, "\n"); line >= 1 && line <= len(lines) {
+		switch text := lines[line-1]; {
+		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+			mend = "indent with spaces, not tabs"
+		case bracesInFlow.MatchString(text):
+			mend = "inside [...] or {...}, put quotes around a value that holds braces"
+		}
+	}
+	return d.fail(line, "", "not valid YAML (%s); %s", message, mend)
+}
+
+func (d *document) fail(line int, field, format string, args ...any) *node {
+	d.found.mistakes = append(d.found.mistakes, Mistake{d.file, line, field, fmt.Sprintf(format, args...)})
+	return &node{line: line}
+}
+
+func lineOf(tree ast.Node) int {
+	if first := tree.GetToken(); first != nil && first.Position != nil {
+		return first.Position.Line
+	}
+	return 1
+}
+
+func (d *document) convert(tree ast.Node, field string) *node {
+	line := lineOf(tree)
+	switch tree := tree.(type) {
+	case *ast.NullNode:
+		return &node{kind: nullNode, line: line, size: 1, implicit: tree.Token.Type == token.ImplicitNullType}
+	case *ast.StringNode:
+		return d.scalar(tree.Value, nil, line, field)
+	case *ast.LiteralNode:
+		return d.scalar(tree.Value.Value, nil, line, field)
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode:
+		return d.scalar(tree.GetToken().Value, tree.(ast.ScalarNode).GetValue(), line, field)
+	case *ast.InfinityNode, *ast.NanNode:
+		return d.scalar(tree.GetToken().Value, nil, line, field)
+	case *ast.SequenceNode:
+		list := &node{kind: listNode, line: line, size: 1}
+		for i, item := range tree.Values {
+			converted := d.convert(item, itemField(field, i))
+			list.items, list.size = append(list.items, converted), list.size+converted.size
+		}
+		return list
+	case *ast.MappingNode:
+		return d.mapping(tree.Values, line, field)
+	case *ast.MappingValueNode:
+		return d.mapping([]*ast.MappingValueNode{tree}, line, field)
+	case *ast.AnchorNode:
+		converted := d.convert(tree.Value, field)
+		d.anchors[tree.Name.GetToken().Value] = converted
+		return converted
+	case *ast.AliasNode:
+		return d.alias(tree.Value.GetToken().Value, line, field)
+	case *ast.TagNode:
+		if scalar, ok := tree.Value.(ast.ScalarNode); ok && tree.Start.Value == "!!str" {
+			return d.scalar(scalar.GetToken().Value, nil, line, field)
+		}
+		return d.fail(line, field, "YAML tags are not supported; put quotes around a value that begins with !")
+	default:
+		return d.fail(line, field, "this YAML construct is not supported; write a plain value, list or mapping")
+	}
+}
+
+func (d *document) alias(name string, line int, field string) *node {
+	target, ok := d.anchors[name]
+	switch {
+	case !ok:
+		return d.fail(line, field, "no anchor of this name is complete above it; define it with &, or put quotes around a value that begins with *")
+	case d.aliased > maxAliased:
+		return &node{line: line}
+	}
+	if d.aliased += target.size; d.aliased > maxAliased {
+		return d.fail(line, field, "aliases expand to more than %d values; nest fewer of them", maxAliased)
+	}
+	return target
+}
+
+func (d *document) mapping(pairs []*ast.MappingValueNode, line int, field string) *node {
+	result := &node{kind: mapNode, line: line, size: 1}
+	lines := make(map[string]int, len(pairs))
+	add := func(m member) {
+		lines[m.name] = m.line
+		result.members, result.size = append(result.members, m), result.size+m.node.size
+	}
+	var merged []*node
+	for _, pair := range pairs {
+		name, line := pair.Key.GetToken().Value, lineOf(pair.Key)
+		switch pair.Key.Type() {
+		case ast.MergeKeyType:
+			if source := d.convert(pair.Value, field); source.kind == listNode {
+				merged = append(merged, source.items...)
+			} else {
+				merged = append(merged, source)
+			}
+		case ast.StringType, ast.IntegerType, ast.FloatType, ast.BoolType, ast.NullType:
+			converted := d.convert(pair.Value, memberField(field, name))
+			if first, repeated := lines[name]; repeated {
+				d.fail(line, memberField(field, name), "is already set on line %d; keep one of the two", first)
+				continue
+			}
+			add(member{name, line, converted})
+		default:
+			d.fail(line, field, "a field's name must be plain text")
+		}
+	}
+	for _, source := range merged {
+		if source.kind != mapNode && source.kind != brokenNode {
+			d.fail(line, field, "<< merges mappings alone; give it an alias of one, such as *base")
+		}
+		for _, m := range source.members {
+			if _, set := lines[m.name]; !set {
+				add(m)
+			}
+		}
+	}
+	return result
+}
+
+var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
+
+// scalar replaces each ${NAME} after parsing, so that a variable's value can never become YAML.
+func (d *document) scalar(written string, typed any, line int, field string) *node {
+	result := &node{kind: scalarNode, line: line, size: 1, written: written, typed: typed}
+	result.text = variable.ReplaceAllStringFunc(written, func(reference string) string {
+		if reference == "$${" {
+			return "${"
+		}
+		name := strings.Trim(reference, "${}")
+		text := os.Getenv(name)
+		switch {
+		case name == "":
+			result.kind = d.fail(line, field, "${ must begin a variable such as ${NAME}; write $${ for the two characters themselves").kind
+		case text == "":
+			result.kind = d.fail(line, field, "the environment variable %s is unset or empty; set it", name).kind
+		}
+		return text
+	})
+	return result
+}
+
+var plainName = regexp.MustCompile(`^[\w.-]+$`)
+
+func memberField(parent, name string) string {
+	if !plainName.MatchString(name) {
+		name = fmt.Sprintf("%.64q", name)
+	}
+	if parent == "" {
+		return name
+	}
+	return parent + "." + name
+}
+
+func itemField(parent string, i int) string {
+	return fmt.Sprintf("%s[%d]", parent, i)
+}

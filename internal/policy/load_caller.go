@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"encoding/json"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+// minJWTSecret is the size of HS256's hash, the least that RFC 7518 allows a key.
+const minJWTSecret = 32
+
+var (
+	callerKinds   = []string{"header", "keys", "verify", "jwt", "signed", "oauth_client", "func"}
+	callerOptions = map[string]CallerKind{"key_header": KeysCaller, "forward": VerifyCaller, "cache": VerifyCaller}
+	callerFields  = slices.Concat(callerKinds, sortedNames(callerOptions))
+	jwtFields     = []string{"jwks", "secret", "issuer", "audience", "claims"}
+)
+
+func (l *loader) readCaller(v value) *Caller {
+	checkDefinitionName(v)
+	if v.name == noCaller {
+		v.fail("none stands for a route without callers; give this definition another name")
+	}
+	caller := &Caller{Name: v.name}
+	f, ok := v.section(callerFields, "{header: Authorization}")
+	if !ok {
+		return caller
+	}
+	if caller.Kind = CallerKind(oneKind(f, callerKinds)); caller.Kind == "" {
+		v.fail("does not say how to identify callers; add one of %s", strings.Join(callerKinds, ", "))
+		return caller
+	}
+	for _, option := range sortedNames(callerOptions) {
+		if kind := callerOptions[option]; f[option].present() && kind != caller.Kind {
+			f[option].fail("belongs to %s callers, not to %s ones; remove it", kind, caller.Kind)
+		}
+	}
+	switch setting := f[string(caller.Kind)]; caller.Kind {
+	case HeaderCaller:
+		caller.Headers = readHeaderNames(setting)
+		if slices.Contains(caller.Headers, "Host") {
+			setting.fail("Host names the API, not its caller; use a header that holds a credential")
+		}
+	case KeysCaller:
+		caller.Keys = l.readKeys(setting)
+		if name, _ := parsed(f["key_header"], parseHeaderName); name != "Authorization" {
+			caller.KeyHeader = name
+		}
+	case VerifyCaller:
+		caller.VerifyPath = l.readPrivatePath(setting, "")
+		caller.Cache = f["cache"].duration(30*time.Second, 0, day)
+		caller.Forward = []string{"Authorization"}
+		if f["forward"].present() {
+			// Host is always sent.
+			caller.Forward = slices.DeleteFunc(readHeaderNames(f["forward"]), func(name string) bool { return name == "Host" })
+		}
+	case JWTCaller:
+		caller.JWT = l.readJWT(setting)
+	case SignedCaller:
+		caller.Sources = l.readSources(setting)
+	case OAuthCaller, FuncCaller:
+		if setting.off() {
+			setting.fail("can only be true; remove the definition if it is not wanted")
+		} else if setting.boolean() && caller.Kind == FuncCaller {
+			setting.needsGo("only the Go middleware can call a function; for the gateway, use verify, keys or jwt")
+		}
+	}
+	return caller
+}
+
+func readHeaderNames(v value) []string {
+	var names []string
+	for _, item := range v.oneOrMore() {
+		if name, ok := parsed(item, parseHeaderName); ok && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (l *loader) readJWT(v value) *JWT {
+	jwt := &JWT{}
+	f, ok := v.section(jwtFields, "{jwks: https://login.example.com/jwks.json, audience: api}")
+	if !ok {
+		return jwt
+	}
+	jwt.Issuer, _ = f["issuer"].text()
+	jwt.Audience, _ = f["audience"].text()
+	jwt.Claims = readAttributes(f["claims"], value.text)
+	switch oneKind(f, []string{"jwks", "secret"}) {
+	case "jwks":
+		l.readJWKS(f["jwks"], jwt)
+	case "secret":
+		secret, ok := f["secret"].text()
+		if jwt.Secret = []byte(secret); ok && len(secret) < minJWTSecret {
+			f["secret"].fail("is short enough to guess from one token; use at least %d random bytes", minJWTSecret)
+		}
+	default:
+		v.fail("has no key to verify tokens with; add jwks or secret")
+	}
+	return jwt
+}
+
+func (l *loader) readJWKS(v value, jwt *JWT) {
+	location, ok := v.text()
+	if !ok {
+		return
+	}
+	if !strings.Contains(location, "://") {
+		_, text, ok := l.readFile(v)
+		jwt.JWKS = []byte(strings.TrimPrefix(string(text), "\uFEFF"))
+		var set struct{ Keys []struct{ Kty string } }
+		if ok && (json.Unmarshal(jwt.JWKS, &set) != nil || len(set.Keys) == 0) {
+			v.fail(`%s is not a JSON Web Key Set; it must hold {"keys": [...]} with at least one key`, v.shown())
+		}
+		return
+	}
+	u, err := url.Parse(location)
+	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
+		v.fail("is not a usable URL; write https://host/path, or a file's name")
+		return
+	}
+	jwt.JWKSURL = location
+	if addr, _ := netip.ParseAddr(u.Hostname()); u.Scheme == "http" && !addr.IsLoopback() && u.Hostname() != "localhost" {
+		v.warn("whoever can alter this plain HTTP answer can forge tokens; use https")
+	}
+}

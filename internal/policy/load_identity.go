@@ -1,0 +1,122 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"strings"
+)
+
+const (
+	maxAllowIPs = 50
+	// minSigningSecret is the least that Standard Webhooks recommends.
+	minSigningSecret = 24
+)
+
+var (
+	keyFields    = []string{"id", "sha256", "attributes", "allow_ips"}
+	sourceFields = []string{"id", "secrets", "attributes", "allow_ips"}
+)
+
+// ParseKeys reads the text of a keys file. An error is Mistakes.
+func ParseKeys(name string, text []byte) ([]Key, error) {
+	var found findings
+	keys := readKeyEntries(readDocument(name, text, &found))
+	if len(found.mistakes) > 0 {
+		return nil, found.mistakes.tidy(name)
+	}
+	return keys, nil
+}
+
+// readEntryFile opens a keys or sources file. It may be empty, or the last key could not be revoked by a reload.
+func (l *loader) readEntryFile(v value) value {
+	path, text, ok := l.readFile(v)
+	if !ok {
+		return value{}
+	}
+	root := readDocument(path, text, &l.findings)
+	if root.is(nullNode) || root.is(listNode) && len(root.node.items) == 0 {
+		v.warn("%s has no entries, so nobody can authenticate with it", v.shown())
+	}
+	return root
+}
+
+// eachIdentity reads what keys and sources share, and passes on each entry with its credential field.
+func eachIdentity(root value, known []string, credential string, use func(Identity, value)) {
+	lines := map[string]int{}
+	for _, entry := range root.items() {
+		f, ok := entry.section(known, "{id: crm, "+credential+": ...}")
+		if !ok {
+			continue
+		}
+		for _, required := range []string{"id", credential} {
+			if !f[required].present() {
+				entry.fail("has no %s; add it", required)
+			}
+		}
+		identity := Identity{Attributes: readAttributes(f["attributes"], value.headerText), AllowIPs: readNetworks(f["allow_ips"])}
+		if _, ok := f["id"].text(); ok {
+			identity.ID, _ = f["id"].headerText()
+		}
+		if first, repeated := lines[identity.ID]; repeated {
+			f["id"].fail("%s is already the id on line %d; give each entry its own", f["id"].shown(), first)
+		} else if identity.ID != "" {
+			lines[identity.ID] = f["id"].line
+		}
+		if allowed := f["allow_ips"]; len(identity.AllowIPs) > maxAllowIPs {
+			allowed.fail("has %d entries; use at most %d, joining addresses into CIDR ranges", len(identity.AllowIPs), maxAllowIPs)
+		} else if allowed.present() && len(identity.AllowIPs) == 0 {
+			allowed.warn("an empty list allows every address; remove the whole entry to allow none")
+		}
+		use(identity, f[credential])
+	}
+}
+
+func (l *loader) readKeys(v value) []Key { return readKeyEntries(l.readEntryFile(v)) }
+
+// readKeyEntries never quotes a sha256, since a wrong one is often the key itself.
+func readKeyEntries(root value) []Key {
+	var keys []Key
+	lines := map[[sha256.Size]byte]int{}
+	eachIdentity(root, keyFields, "sha256", func(identity Identity, v value) {
+		text, ok := v.text()
+		if !ok {
+			return
+		}
+		sum, err := hex.DecodeString(text)
+		if err != nil || len(sum) != sha256.Size {
+			v.fail("must be the key's SHA-256 as 64 hex digits, not the key itself; semel keygen prints an entry")
+			return
+		}
+		key := Key{Identity: identity, SHA256: [sha256.Size]byte(sum)}
+		if first, repeated := lines[key.SHA256]; repeated {
+			v.fail("is the same as on line %d; give each entry a key of its own", first)
+		} else if key.SHA256 == sha256.Sum256(nil) {
+			v.fail("is the SHA-256 of an empty key; hash the real one")
+		}
+		keys, lines[key.SHA256] = append(keys, key), v.line
+	})
+	return keys
+}
+
+func (l *loader) readSources(v value) []Source {
+	var sources []Source
+	eachIdentity(l.readEntryFile(v), sourceFields, "secrets", func(identity Identity, secrets value) {
+		source := Source{Identity: identity}
+		for _, item := range secrets.oneOrMore() {
+			text, ok := item.text()
+			if !ok {
+				continue
+			}
+			secret, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(text, "whsec_"), "="))
+			if err != nil || len(secret) == 0 {
+				item.fail("is not a Standard Webhooks secret; write whsec_ and then the secret in base64")
+			} else if len(secret) < minSigningSecret {
+				item.warn("is short for a signing secret; use at least %d random bytes", minSigningSecret)
+			}
+			source.Secrets = append(source.Secrets, secret)
+		}
+		sources = append(sources, source)
+	})
+	return sources
+}

@@ -1,0 +1,226 @@
+package policy
+
+import (
+	"errors"
+	"maps"
+	"mime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/semel/semel/internal/problem"
+)
+
+const noCaller = "none"
+
+var routeFields = []string{
+	"match", "content_type", "caller", "limits", "cost", "estimate", "creates", "deletes",
+	"body", "query", "idempotency", "events", "timeout", "errors",
+}
+
+// draft is a route while it is read, with the places that its settings came from.
+type draft struct {
+	*Route
+	at       value
+	own      fields
+	defaults *draft        // nil for the defaults themselves
+	listed   []listedLimit // under `limits`, the defaults' first
+	cost     cost
+	sound    bool // every name in it and in the defaults was found
+}
+
+// listedLimit is a limit and the place that names it.
+type listedLimit struct {
+	*Limit
+	at value
+}
+
+// cost is a route's `cost`: one number for every window and bucket, or a number for each that it names.
+type cost struct {
+	all   int64
+	named map[*Limit]int64
+}
+
+func (c cost) of(limit *Limit) int64 {
+	if !limit.IsRate() {
+		return 1
+	}
+	if n, ok := c.named[limit]; ok {
+		return n
+	}
+	return c.all
+}
+
+// setting returns where a field of the route is written: in the route, or else in the defaults.
+func (d *draft) setting(name string) value {
+	if d.defaults == nil {
+		return d.own[name]
+	}
+	return d.own[name].or(d.defaults.own[name])
+}
+
+func (l *loader) readRoutes(defaultsAt, routesAt value) {
+	defaults := &draft{
+		Route: &Route{Name: "defaults", Body: Body{Format: JSON}, Timeout: time.Minute},
+		at:    defaultsAt, own: defaultsAt.fields(routeFields), cost: cost{all: 1}, sound: true,
+	}
+	for _, name := range []string{"match", "content_type"} {
+		if v := defaults.own[name]; v.present() {
+			v.fail("the defaults apply to every request; move this to an entry under routes")
+		}
+	}
+	l.readSettings(defaults)
+	l.policy.Defaults = defaults.Route
+
+	drafts := []*draft{defaults}
+	for _, v := range routesAt.items() {
+		own, ok := v.section(routeFields, "{match: POST /orders, limits: [writes]}")
+		if !ok {
+			continue
+		}
+		route := *defaults.Route
+		d := &draft{
+			Route: &route, at: v, own: own, defaults: defaults,
+			listed: slices.Clone(defaults.listed), cost: defaults.cost, sound: defaults.sound,
+		}
+		d.readMatch()
+		l.readSettings(d)
+		d.AsSpelled = defaults.Verifies() && !d.Verifies()
+		l.policy.Routes, drafts = append(l.policy.Routes, d.Route), append(drafts, d)
+	}
+	l.checkRoutes(drafts)
+}
+
+func (d *draft) readMatch() {
+	if !d.own["match"].present() {
+		d.at.fail("has no match; add one such as match: POST /orders, or match: /* for every request")
+	}
+	for _, item := range d.own["match"].oneOrMore() {
+		if pattern, ok := parsed(item, parsePattern); ok {
+			d.patterns, d.Patterns = append(d.patterns, pattern), append(d.Patterns, pattern.text)
+			d.Name = d.Patterns[0]
+		}
+	}
+	d.ContentType, _ = parsed(d.own["content_type"], parseMediaType)
+}
+
+func parseMediaType(text string) (string, error) {
+	mediaType, _, err := mime.ParseMediaType(text)
+	if err != nil || !strings.Contains(mediaType, "/") || strings.Contains(mediaType, "*") {
+		return "", errors.New("is not a media type; write one in full, such as application/json")
+	}
+	return mediaType, nil
+}
+
+// readSettings lays a draft's own fields over what it has inherited.
+func (l *loader) readSettings(d *draft) {
+	f := d.own
+	replace(&d.Callers, f["caller"], l.readCallerList)
+	replace(&d.Creates, f["creates"], l.readCreates)
+	replace(&d.Deletes, f["deletes"], l.readDeletes)
+	replace(&d.Body, f["body"], readBody)
+	replace(&d.Query, f["query"], readQuery)
+	replace(&d.Idempotency, f["idempotency"], l.readIdempotency)
+	replace(&d.Events, f["events"], readEvents)
+	replace(&d.cost, f["cost"], l.readCost)
+	d.Estimate = f["estimate"].integer(d.Estimate, 0, maxSpend)
+	d.Timeout = f["timeout"].duration(d.Timeout, time.Millisecond, maxPeriod)
+
+	inherited := d.Errors
+	d.Errors = map[problem.Code]problem.Override{}
+	maps.Copy(d.Errors, inherited)
+	readOverrides(f["errors"], d.Errors)
+
+	for _, item := range f["limits"].anyNumber() {
+		switch limit := l.limitNamed(item); {
+		case limit == nil:
+			d.sound = false
+		case limit.Kind == Count:
+			item.fail("%s is a count; name it under creates and deletes instead", item.shown())
+		case !d.lists(limit):
+			d.listed = append(d.listed, listedLimit{limit, item})
+		}
+	}
+	d.Rates, d.Spends = nil, nil
+	for _, listed := range d.listed {
+		if listed.Kind == Spend {
+			d.Spends = append(d.Spends, listed.Limit)
+		} else if cost := d.cost.of(listed.Limit); cost > 0 {
+			d.Rates = append(d.Rates, Charge{listed.Limit, cost})
+		}
+	}
+}
+
+func replace[T any](setting *T, v value, read func(value) T) {
+	if v.present() {
+		*setting = read(v)
+	}
+}
+
+func (d *draft) lists(limit *Limit) bool {
+	return slices.ContainsFunc(d.listed, func(listed listedLimit) bool { return listed.Limit == limit })
+}
+
+// limitNamed returns the limit that a value names, or nil if it is unknown or has mistakes of its own.
+func (l *loader) limitNamed(v value) *Limit {
+	name, ok := v.text()
+	if !ok {
+		return nil
+	}
+	return l.findLimit(name, v.shown(), v)
+}
+
+func (l *loader) findLimit(name, shown string, at value) *Limit {
+	limit := l.policy.Limits[name]
+	if limit == nil {
+		at.fail("no limit is named %s; %s", shown, suggest(name, sortedNames(l.policy.Limits)))
+	}
+	delete(l.unused, limit)
+	if l.faulty[limit] {
+		return nil
+	}
+	return limit
+}
+
+func (l *loader) readCallerList(v value) []*Caller {
+	var callers []*Caller
+	items := v.oneOrMore()
+	for i, item := range items {
+		name, ok := item.text()
+		switch caller := l.policy.Callers[name]; {
+		case !ok:
+		case name == noCaller && i < len(items)-1:
+			item.fail("none takes every request, so nothing after it is tried; move it to the end")
+		case name == noCaller && i > 0:
+			// A header caller with no header finds no credential and lets the request be anonymous.
+			callers = append(callers, &Caller{Name: noCaller, Kind: HeaderCaller})
+		case name == noCaller:
+		case caller == nil:
+			item.fail("no caller is named %s; %s", item.shown(), suggest(name, append(sortedNames(l.policy.Callers), noCaller)))
+		case slices.Contains(callers, caller):
+			item.fail("%s is listed twice; remove one", item.shown())
+		default:
+			callers = append(callers, caller)
+			delete(l.unused, caller)
+		}
+	}
+	return callers
+}
+
+func (l *loader) readCost(v value) cost {
+	if !v.is(mapNode) {
+		return cost{all: v.integer(1, 0, maxBucket)}
+	}
+	c := cost{all: 1, named: map[*Limit]int64{}}
+	for _, member := range v.members() {
+		n := member.integer(1, 0, maxBucket)
+		switch limit := l.findLimit(member.name, memberField("", member.name), member); {
+		case limit == nil:
+		case !limit.IsRate():
+			member.fail("cost is for windows and buckets, and this is a %s limit; remove it (a budget takes the route's estimate)", limit.Kind)
+		default:
+			c.named[limit] = n
+		}
+	}
+	return c
+}

@@ -1,0 +1,143 @@
+package policy
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/semel/semel/internal/problem"
+)
+
+// Match is the route stage. It returns the request's route and appends the path's parameters to params.
+// The route is never nil: it is Defaults when nothing matches, and beside a refusal.
+func (p *Policy) Match(r *http.Request, params []Param) (*Route, []Param, *problem.Problem) {
+	path := sentPath(r.URL)
+	mediaType, agreed := mediaTypeOf(r.Header)
+	var fault string
+	switch {
+	case r.URL.Opaque != "" || strings.Contains(path, "#") ||
+		path == "*" && r.Method != http.MethodOptions || path == "" && strings.EqualFold(r.Method, http.MethodConnect):
+		fault = "The request's target is not a path."
+	case hasDotSegment(path):
+		fault = "The path has a . or .. segment. Send the path that it stands for."
+	case overridesMethod(r.Header):
+		fault = "Method-override headers are not accepted. Send the method itself."
+	case !agreed:
+		fault = "The request names more than one Content-Type."
+	}
+	if fault != "" {
+		return p.Defaults, params, problem.New(problem.RequestAmbiguous, "%s", fault)
+	}
+	if p.isPrivate(path) {
+		return p.Defaults, params, problem.New(problem.NotFound, "There is nothing at this path.")
+	}
+	if p.routes == nil {
+		return p.Defaults, params, nil
+	}
+
+	s := search{method: strings.ToUpper(r.Method), sentMethod: r.Method, mediaType: mediaType, path: path}
+	var buffer [16]string
+	segments := s.run(p.routes, buffer[:0], path)
+	if rest, ok := cutAuthority(path); ok && s.best == nil {
+		segments = s.run(p.routes, buffer[:0], rest)
+	}
+	if s.best == nil {
+		return p.Defaults, params, nil
+	}
+	return s.best.route, s.best.pattern.appendParams(params, segments), nil
+}
+
+// run tries every reading of a path, and returns the segments of the first that finds the best pattern.
+func (s *search) run(x *index, buffer []string, path string) []string {
+	segments := usual.split(buffer, path)
+	s.walk(x, segments)
+	for _, other := range otherReadings(path) {
+		before, candidate := s.best, other.split(nil, path)
+		if s.walk(x, candidate); s.best != before {
+			segments = candidate
+		}
+	}
+	return segments
+}
+
+// isPrivate reports whether a path could reach a verify or recover path, even behind proxies that each decode it.
+func (p *Policy) isPrivate(path string) bool {
+	if p.private == nil {
+		return false
+	}
+	var s search
+	var buffer [16]string
+	for range maxDecodings {
+		s.run(p.private, buffer[:0], path)
+		if rest, ok := cutAuthority(path); ok {
+			s.run(p.private, buffer[:0], rest)
+		}
+		if path = decode(path); !strings.Contains(path, "%") {
+			break
+		}
+	}
+	return s.best != nil
+}
+
+// cutAuthority reads //x/path as /path, as an app does that resolves its request's target as a URL.
+func cutAuthority(path string) (string, bool) {
+	rest := strings.TrimLeft(path, `/\`)
+	if len(path)-len(rest) < 2 {
+		return "", false
+	}
+	if end := strings.IndexAny(rest, `/\`); end >= 0 {
+		return rest[end:], true
+	}
+	return "", false
+}
+
+var methodOverrides = []string{"x-http-method-override", "x-http-method", "x-method-override"}
+
+// overridesMethod takes underscores for hyphens, because CGI-style servers give both the same name.
+func overridesMethod(header http.Header) bool {
+	for name := range header {
+		for _, override := range methodOverrides {
+			if len(name) == len(override) && name[0]|0x20 == 'x' && strings.EqualFold(strings.ReplaceAll(name, "_", "-"), override) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// mediaTypeOf returns a request's media type in lower case, and whether every Content-Type in it agrees.
+// Where they differ, some servers take the first and some the last.
+func mediaTypeOf(header http.Header) (mediaType string, agreed bool) {
+	for i, field := range header["Content-Type"] {
+		for first := true; first || field != ""; first = false {
+			var element string
+			element, field = cutElement(field)
+			name := strings.TrimLeft(element, " \t")
+			if end := strings.IndexAny(name, "; \t"); end >= 0 {
+				name = name[:end]
+			}
+			switch {
+			case i == 0 && first:
+				mediaType = strings.ToLower(name)
+			case (first || strings.Contains(name, "/")) && !strings.EqualFold(name, mediaType):
+				return "", false
+			}
+		}
+	}
+	return mediaType, true
+}
+
+// cutElement divides a header's value at its first comma outside quotes.
+func cutElement(field string) (element, rest string) {
+	quoted := false
+	for i := 0; i < len(field); i++ {
+		switch c := field[i]; {
+		case c == '\\' && quoted:
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			return field[:i], field[i+1:]
+		}
+	}
+	return field, ""
+}

@@ -1,0 +1,140 @@
+package policy
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var (
+	// A definition's name goes unescaped into structured headers, metric labels, store keys and URLs.
+	definitionName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
+	// An attribute's name ends a header's name.
+	attributeName = regexp.MustCompile(`^\w[\w-]{0,63}$`)
+	reservedNames = []string{"caller", "everyone", "ip", "route"}
+)
+
+func sortedNames[T any](named map[string]T) []string { return slices.Sorted(maps.Keys(named)) }
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+func checkDefinitionName(v value) {
+	if !definitionName.MatchString(v.name) {
+		v.fail("this name cannot go in a header; use up to 64 letters, digits, hyphens, underscores and dots")
+	}
+}
+
+// parseAttribute lowers the name's case, because a header cannot carry it.
+func parseAttribute(name string) (string, error) {
+	switch lower := strings.ToLower(name); {
+	case slices.Contains(reservedNames, lower) || strings.Contains(name, "."):
+		return "", errors.New("is reserved, as are caller, everyone, ip, route and all names with a dot; use another attribute name")
+	case !attributeName.MatchString(name):
+		return "", errors.New("cannot go in a header's name; use up to 64 letters, digits, hyphens and underscores")
+	default:
+		return lower, nil
+	}
+}
+
+// readAttributes reads a mapping whose names are attributes.
+func readAttributes(v value, read func(value) (string, bool)) map[string]string {
+	attributes := map[string]string{}
+	asHeader := map[string]string{}
+	for _, member := range v.members() {
+		text, ok := read(member)
+		name, err := parseAttribute(member.name)
+		header := strings.ReplaceAll(name, "_", "-")
+		switch {
+		case err != nil:
+			member.fail("this name %v", err)
+		case asHeader[header] != "":
+			member.fail("an app cannot tell this name from %q in a header; keep one of the two", asHeader[header])
+		case ok:
+			attributes[name], asHeader[header] = text, member.name
+		}
+	}
+	return attributes
+}
+
+// CheckHeaderText refuses an id or an attribute's value that would not survive being sent in a header.
+func CheckHeaderText(text string) error {
+	if len(text) > 256 || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return errors.New("cannot go in a header; use up to 256 bytes, without control characters or spaces at either end")
+	}
+	return nil
+}
+
+// headerText reads text that the app gets in a header.
+func (v value) headerText() (string, bool) {
+	text, ok := v.scalar()
+	if err := CheckHeaderText(text); err != nil {
+		v.fail("%v", err)
+		return "", false
+	}
+	return text, ok
+}
+
+func parseHeaderName(name string) (string, error) {
+	if !httpguts.ValidHeaderFieldName(name) {
+		return "", errors.New("is not a header name; use letters, digits and hyphens")
+	}
+	if strings.HasPrefix(strings.ToLower(strings.ReplaceAll(name, "_", "-"))+"-", "semel-") {
+		return "", errors.New("is among the Semel-* headers, which never pass to or from clients; use another name")
+	}
+	return http.CanonicalHeaderKey(name), nil
+}
+
+func parseDimension(text string) (Dimension, error) {
+	switch name, isPath := strings.CutPrefix(text, "path."); {
+	case text == "caller":
+		return Dimension{Kind: ByCaller}, nil
+	case text == "everyone":
+		return Dimension{Kind: ByEveryone}, nil
+	case text == "ip":
+		return Dimension{Kind: ByIP}, nil
+	case isPath && attributeName.MatchString(name):
+		return Dimension{Kind: ByPath, Name: name}, nil
+	}
+	name, err := parseAttribute(text)
+	if err != nil {
+		return Dimension{}, errors.New("is reserved or misspelled; use caller, everyone, ip, path.NAME or an attribute's name")
+	}
+	return Dimension{Kind: ByAttribute, Name: name}, nil
+}
+
+// readDimensions reads a `per` or a `scope`.
+func readDimensions(v value) []Dimension {
+	if !v.present() {
+		return []Dimension{{Kind: ByCaller}}
+	}
+	var dimensions []Dimension
+	for _, item := range v.oneOrMore() {
+		switch dimension, ok := parsed(item, parseDimension); {
+		case !ok:
+		case slices.Contains(dimensions, dimension):
+			item.fail("%s is listed twice; remove one", item.shown())
+		default:
+			dimensions = append(dimensions, dimension)
+		}
+	}
+	if len(dimensions) > 1 && slices.Contains(dimensions, Dimension{Kind: ByEveryone}) {
+		v.warn("everyone adds nothing beside other names; remove it")
+	}
+	return dimensions
+}
+
+func readScope(v value) []Dimension {
+	scope := readDimensions(v)
+	if slices.Contains(scope, Dimension{Kind: ByIP}) {
+		v.fail("ip cannot be a scope, because a retry may come from another address; use caller, an attribute, path.NAME or everyone")
+	}
+	return scope
+}

@@ -1,0 +1,255 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// value is a node at a place in a file. Its readers report what is wrong and return a harmless
+// stand-in, so that one pass finds every mistake. The zero value is a field that is absent.
+type value struct {
+	node  *node
+	doc   *document
+	name  string // its key in a mapping
+	field string
+	line  int
+}
+
+// fields holds the members of a mapping by name.
+type fields map[string]value
+
+func (v value) present() bool { return v.node != nil }
+
+func (v value) is(kind nodeKind) bool { return v.present() && v.node.kind == kind }
+
+// off reports whether the value is false, which switches off an inherited setting.
+func (v value) off() bool { return v.is(scalarNode) && strings.EqualFold(v.node.text, "false") }
+
+// shown is a scalar as a message may quote it.
+func (v value) shown() string { return fmt.Sprintf("%.80q", v.node.written) }
+
+func (v value) mistake(format string, args ...any) Mistake {
+	return Mistake{v.doc.file, v.line, v.field, fmt.Sprintf(format, args...)}
+}
+
+func (v value) fail(format string, args ...any) {
+	if !v.is(brokenNode) {
+		v.doc.found.mistakes = append(v.doc.found.mistakes, v.mistake(format, args...))
+	}
+}
+
+func (v value) warn(format string, args ...any) {
+	v.doc.found.warnings = append(v.doc.found.warnings, v.mistake(format, args...))
+}
+
+func (v value) needsGo(format string, args ...any) {
+	v.doc.found.goOnly = append(v.doc.found.goOnly, v.mistake(format, args...))
+}
+
+// or returns v, or the fallback where v is absent.
+func (v value) or(fallback value) value {
+	if v.present() {
+		return v
+	}
+	return fallback
+}
+
+// members returns a mapping's members in file order. A key with nothing after it is an empty mapping.
+func (v value) members() []value {
+	if !v.present() || v.is(nullNode) {
+		return nil
+	}
+	if !v.is(mapNode) {
+		v.fail("must be a mapping, written name: value")
+		return nil
+	}
+	members := make([]value, len(v.node.members))
+	for i, m := range v.node.members {
+		members[i] = value{m.node, v.doc, m.name, memberField(v.field, m.name), m.line}
+	}
+	return members
+}
+
+// fields reads a mapping whose members must have known names. A misspelled member stands in, as a
+// broken value, for the one that was meant, so that the slip is not also reported as an omission.
+func (v value) fields(known []string) fields {
+	found := fields{}
+	for _, member := range v.members() {
+		if slices.Contains(known, member.name) {
+			found[member.name] = member
+			continue
+		}
+		member.doc.fail(member.line, member.field, "unknown field; %s", suggest(member.name, known))
+		if meant := nearest(member.name, known); meant != "" && !found[meant].present() {
+			member.node = &node{}
+			found[meant] = member
+		}
+	}
+	return found
+}
+
+// section is fields for a setting that must be written as a mapping, as in the example.
+func (v value) section(known []string, example string) (fields, bool) {
+	if v.present() && !v.is(mapNode) {
+		v.fail("must be a mapping, such as %s", example)
+	}
+	if !v.is(mapNode) {
+		return nil, false
+	}
+	return v.fields(known), true
+}
+
+// items returns a list's items. A key with nothing after it is an empty list.
+func (v value) items() []value {
+	if !v.present() || v.is(nullNode) {
+		return nil
+	}
+	if !v.is(listNode) {
+		v.fail(`must be a list; begin each entry with "- "`)
+		return nil
+	}
+	items := make([]value, len(v.node.items))
+	for i, item := range v.node.items {
+		items[i] = value{node: item, doc: v.doc, field: itemField(v.field, i), line: item.line}
+	}
+	return items
+}
+
+// oneOrMore reads a single value as a list of one.
+func (v value) oneOrMore() []value {
+	switch {
+	case !v.present():
+		return nil
+	case !v.is(listNode):
+		return []value{v}
+	case len(v.node.items) == 0:
+		v.fail("is an empty list; give at least one entry")
+	}
+	return v.items()
+}
+
+// anyNumber is oneOrMore for a list that may be empty.
+func (v value) anyNumber() []value {
+	if v.is(listNode) || v.is(nullNode) {
+		return v.items()
+	}
+	return v.oneOrMore()
+}
+
+// scalar returns a single value's text, which may be empty.
+func (v value) scalar() (string, bool) {
+	switch {
+	case !v.present():
+	case v.is(scalarNode):
+		return v.node.text, true
+	case v.is(nullNode):
+		v.fail("has no value; give it one, or remove it")
+	case v.is(mapNode):
+		v.fail("must be a single value, not a mapping; put quotes around text that holds braces or a colon")
+	default:
+		v.fail("must be a single value, not a list")
+	}
+	return "", false
+}
+
+// text returns a single value's text, which may not be empty.
+func (v value) text() (string, bool) {
+	text, ok := v.scalar()
+	if ok && text == "" {
+		v.fail("is empty; give it a value, or remove it")
+	}
+	return text, text != ""
+}
+
+// parsed reads a value with a parser whose errors read on from the quoted value.
+func parsed[T any](v value, parse func(string) (T, error)) (T, bool) {
+	var zero T
+	text, ok := v.text()
+	if !ok {
+		return zero, false
+	}
+	result, err := parse(text)
+	if err != nil {
+		v.fail("%s %v", v.shown(), err)
+		return zero, false
+	}
+	return result, true
+}
+
+func choice[T ~string](v value, fallback T, choices ...string) T {
+	text, ok := v.text()
+	if !ok {
+		return fallback
+	}
+	if !slices.Contains(choices, text) {
+		v.fail("%s is unknown; %s", v.shown(), suggest(text, choices))
+		return fallback
+	}
+	return T(text)
+}
+
+func (v value) boolean() bool {
+	if v.is(scalarNode) && v.node.typed == true {
+		return true
+	}
+	return !v.off() && choice(v, "false", "true", "false") == "true"
+}
+
+func (v value) integer(fallback, least, most int64) int64 {
+	text, ok := v.text()
+	if !ok {
+		return fallback
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	switch {
+	case err != nil:
+		v.fail("%s is not a whole number; write digits alone", v.shown())
+	case n < least || n > most:
+		v.fail("%s is out of range; use %d to %d", v.shown(), least, most)
+	default:
+		return n
+	}
+	return fallback
+}
+
+func (v value) duration(fallback, least, most time.Duration) time.Duration {
+	d, ok := parsed(v, parseDuration)
+	if !ok {
+		return fallback
+	}
+	if d < least || d > most {
+		v.fail("%s is out of range; use %s to %s", v.shown(), FormatDuration(least), FormatDuration(most))
+		return fallback
+	}
+	return d
+}
+
+func (v value) size(fallback, most int64) int64 {
+	n, ok := parsed(v, parseSize)
+	if !ok {
+		return fallback
+	}
+	if n < 1 || n > most {
+		v.fail("%s is out of range; use 1 byte to %s", v.shown(), FormatSize(most))
+		return fallback
+	}
+	return n
+}
+
+// pointer reads a JSON Pointer (RFC 6901).
+func (v value) pointer(fallback string) string {
+	text, ok := v.scalar()
+	switch {
+	case !ok:
+	case text != "" && text[0] != '/':
+		v.fail("%s is not a JSON Pointer; begin it with a slash, as in /data/id", v.shown())
+	case strings.Count(text, "~") != strings.Count(text, "~0")+strings.Count(text, "~1"):
+		v.fail("%s is not a JSON Pointer; write ~ as ~0, and a slash within a name as ~1", v.shown())
+	default:
+		return text
+	}
+	return fallback
+}
