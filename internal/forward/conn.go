@@ -32,6 +32,7 @@ type conn struct {
 	room     int64 // for the head that is being read
 	heard    bool  // some of an answer has come
 	lastRead time.Duration
+	failed   error
 }
 
 func dial(c *call, address string) (*conn, error) {
@@ -71,7 +72,15 @@ func (k *conn) detach() bool {
 	return open
 }
 
-func (k *conn) Read(p []byte) (int, error) {
+// Read repeats a failure, because the parser reads on after one that comes in mid-line.
+func (k *conn) Read(p []byte) (n int, err error) {
+	if k.failed == nil {
+		n, k.failed = k.read(p)
+	}
+	return n, k.failed
+}
+
+func (k *conn) read(p []byte) (int, error) {
 	c := k.call
 	if k.room <= 0 {
 		return 0, errHeaderTooLarge

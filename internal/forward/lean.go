@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/http"
@@ -79,7 +80,7 @@ func (k *conn) exchange() (reusable bool, err error) {
 	if err := c.startRelay(answer).run(answer.Body); err != nil {
 		return false, err
 	}
-	return sendErr == nil && !answer.Close && k.reader.Buffered() == 0 && (sender == nil || sender.finished()), nil
+	return sendErr == nil && k.failed == nil && !answer.Close && k.reader.Buffered() == 0 && (sender == nil || sender.finished()), nil
 }
 
 // readHead reads up to the end of the final answer's headers.
@@ -87,15 +88,9 @@ func (k *conn) readHead() (*http.Response, error) {
 	c := k.call
 	for {
 		k.room = maxAnswerHeader
-		if _, err := k.reader.Peek(1); err != nil {
-			return nil, err
-		}
 		answer, err := http.ReadResponse(k.reader, c.r)
 		if err != nil {
-			if k.room <= 0 {
-				err = errHeaderTooLarge
-			}
-			return nil, err
+			return nil, cmp.Or(k.failed, err)
 		}
 		if status := answer.StatusCode; status/100 != 1 || status == http.StatusSwitchingProtocols {
 			return answer, nil
