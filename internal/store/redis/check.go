@@ -51,8 +51,8 @@ var hints = []struct {
 	{[]string{"unknown command 'EVAL'", "unknown command `EVAL`"}, "this server runs no scripts; if it is a Sentinel, add ?master_set=NAME"},
 	{[]string{"certificate required"}, "the server wants a client certificate; set tls_cert and tls_key"},
 	{[]string{"x509:"}, "the server's certificate is not trusted; check the host name, or set tls_ca"},
-	{[]string{"valkey nil message"}, "no Sentinel knows this master_set"},
-	{[]string{"EOF", "reset by peer", "deadline exceeded", "i/o timeout", "TLS handshake"}, "no proper answer; check the address, and whether the server expects redis:// or rediss://"},
+	{[]string{"No such master"}, "no Sentinel knows this master_set"},
+	{[]string{"EOF", "reset by peer", "broken pipe", "deadline exceeded", "i/o timeout", "TLS handshake"}, "no proper answer; check the address, whether the server expects redis:// or rediss://, and whether it wants a client certificate"},
 }
 
 func explain(err error) error {

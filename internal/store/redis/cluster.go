@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/semel/semel/internal/limit"
+	"github.com/semel/semel/internal/policy"
 )
 
 // turn is the entries of a request that have one owner, and so one slot of a cluster.
@@ -24,10 +25,21 @@ func turnsOf(r *limit.Request) []*turn {
 		}
 		turns[i].Entries, turns[i].places = append(turns[i].Entries, e), append(turns[i].places, place)
 	}
-	// A longer owner is usually a narrower one. Asking it first keeps a caller who floods
-	// past its own limit from holding charges on those that it shares, such as `per: everyone`.
-	slices.SortStableFunc(turns, func(a, b *turn) int { return len(b.Entries[0].Owner) - len(a.Entries[0].Owner) })
+	slices.SortStableFunc(turns, func(a, b *turn) int { return a.breadth() - b.breadth() })
 	return turns
+}
+
+// breadth ranks a turn by how many callers share its owner. Asking the narrowest first keeps a caller
+// who floods past its own limit from holding charges on those of others.
+func (t *turn) breadth() int {
+	switch e := &t.Entries[0]; {
+	case slices.Contains(e.Limit.Per, policy.Dimension{Kind: policy.ByCaller}):
+		return 0
+	case len(e.Owner) > 0:
+		return 1
+	default:
+		return 2
+	}
 }
 
 // takeInTurn charges slot after slot. After a refusal it only reads the rest, which may have

@@ -1,0 +1,141 @@
+//go:build unix
+
+package redis
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/semel/semel/internal/limit"
+	lt "github.com/semel/semel/internal/limit/limittest"
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/problem"
+	"github.com/semel/semel/internal/testproc"
+	"github.com/semel/semel/internal/testserver"
+)
+
+// await asks until a caller gets the code.
+func await(t *testing.T, rig *lt.Rig, code problem.Code, caller string, limits ...*policy.Limit) {
+	t.Helper()
+	testproc.WaitFor(t, fmt.Sprintf("the code %q", code), func() bool { return rig.Ask(caller, limits...).Code() == code })
+}
+
+func TestStoreIsPickedUpAgain(t *testing.T) {
+	server := testserver.Redis(t)
+	rig, deny := lt.NewRig(t, limit.Config{Store: open(t, server.URL)}), lt.Denying(lt.Window(1e6, time.Hour))
+	for name, fault := range map[string][2]func(){
+		"killed":    {server.Kill, func() { server.Start(t) }},
+		"silent":    {func() { server.Signal(syscall.SIGSTOP) }, func() { server.Signal(syscall.SIGCONT) }},
+		"full":      {func() { server.Command("CONFIG SET maxmemory 1") }, func() { server.Command("CONFIG SET maxmemory 0") }},
+		"read-only": {func() { server.Command("CONFIG SET min-replicas-to-write 1") }, func() { server.Command("CONFIG SET min-replicas-to-write 0") }},
+	} {
+		t.Log(name)
+		fault[0]()
+		await(t, rig, problem.StoreUnavailable, "ann", deny)
+		rig.Expect(problem.StoreUnavailable, "ann", deny)
+		fault[1]()
+		await(t, rig, "", "ann", deny)
+	}
+}
+
+func TestForgottenScriptsAreSentAgain(t *testing.T) {
+	server := testserver.Redis(t)
+	rig, deny := lt.NewRig(t, limit.Config{Store: lt.Patient(open(t, server.URL))}), lt.Denying(lt.Window(5, time.Hour))
+	rig.Expect("", "ann", deny)
+	server.Command("SCRIPT FLUSH")
+	rig.Expect("", "ann", deny)
+	rig.ExpectLeft(3, deny, "ann")
+}
+
+// cutBeforeReply relays to a server. Once armed, it closes the connection in place of the next script's reply.
+func cutBeforeReply(t *testing.T, upstream string) (addr string, armed *atomic.Bool) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	armed = &atomic.Bool{}
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", upstream)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(server, client) }()
+		for reply := make([]byte, 1<<16); ; {
+			n, err := server.Read(reply)
+			if err != nil || strings.Contains(string(reply[:n]), fmt.Sprintf("$%d\r\n", replySize)) && armed.Swap(false) {
+				return
+			}
+			_, _ = client.Write(reply[:n])
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relay(client)
+		}
+	}()
+	return listener.Addr().String(), armed
+}
+
+func TestChargeIsNotRepeatedAfterALostReply(t *testing.T) {
+	addr, armed := cutBeforeReply(t, testserver.Redis(t).Addr)
+	rig, deny := lt.NewRig(t, limit.Config{Store: lt.Patient(open(t, "redis://"+addr))}), lt.Denying(lt.Window(5, time.Hour))
+	armed.Store(true)
+	rig.Expect(problem.StoreUnavailable, "ann", deny)
+	await(t, rig, "", "bob", deny)
+	rig.ExpectLeft(4, deny, "ann")
+}
+
+func TestSentinelFailoverKeepsWhatWasUsed(t *testing.T) {
+	t.Parallel()
+	sentinel, primary, replica := testserver.RedisSentinel(t)
+	rig, deny := lt.NewRig(t, limit.Config{Store: open(t, sentinel.URL)}), lt.Denying(lt.Window(2, time.Hour))
+	await(t, rig, problem.RateLimited, "ann", deny)
+	testproc.WaitFor(t, "replication", func() bool {
+		return replica.Command("LLEN %s{:ann}window:%s", keyPrefix, deny.Name) == "2"
+	})
+	primary.Kill()
+	await(t, rig, "", "bob", deny)
+	await(t, rig, problem.RateLimited, "ann", deny)
+	if got := replica.Command("LLEN %s{:ann}window:%s", keyPrefix, deny.Name); got != "2" {
+		t.Errorf("the window holds %s admissions after the failover, want 2", got)
+	}
+}
+
+func TestClusterSpreadsOwnersAndOutlivesANode(t *testing.T) {
+	t.Parallel()
+	nodes := testserver.RedisCluster(t)
+	rig := lt.NewRig(t, limit.Config{Store: lt.Patient(open(t, nodes[0].URL))})
+	own, all := lt.Denying(lt.Bucket(5, time.Hour, 5)), lt.Denying(lt.Per(policy.ByEveryone, lt.Window(1e6, time.Hour)))
+	for i := range 30 {
+		rig.Expect("", strconv.Itoa(i), own, all)
+	}
+	for _, node := range nodes {
+		if node.Command("DBSIZE") == "0" {
+			t.Errorf("%s holds no counter", node.Addr)
+		}
+	}
+	everyNodeAnswers := func() bool {
+		for i := range 30 {
+			if rig.Ask(strconv.Itoa(i), own, all).Code() == problem.StoreUnavailable {
+				return false
+			}
+		}
+		return true
+	}
+	nodes[2].Kill()
+	if everyNodeAnswers() {
+		t.Error("a dead node went unnoticed")
+	}
+	nodes[2].Start(t)
+	testproc.WaitFor(t, "the cluster to be back", everyNodeAnswers)
+}
