@@ -38,6 +38,8 @@ type Pacer struct {
 
 	known     bool
 	remaining int64
+	cost      int64     // how much of it one request takes, as far as refusals have shown
+	mostSeen  int64     // the largest fall from one reading to the next, which bounds cost
 	readSent  time.Time // when the request that brought the reading left
 	resetAt   time.Time
 	spread    time.Duration // the wait with nothing left, of which the others are fractions
@@ -54,7 +56,7 @@ type Ticket struct {
 
 // New returns a Pacer that knows nothing yet.
 func New() *Pacer {
-	return &Pacer{line: make(chan struct{}, 1), changed: make(chan struct{}, 1), flying: map[*Ticket]struct{}{}}
+	return &Pacer{line: make(chan struct{}, 1), changed: make(chan struct{}, 1), flying: map[*Ticket]struct{}{}, cost: 1}
 }
 
 // Wait blocks until a request may leave. Before it sleeps it tells waiting, if set, until when.
@@ -92,7 +94,7 @@ func (p *Pacer) take(now time.Time) (*Ticket, time.Time) {
 	}
 	if p.known {
 		uncounted := p.uncounted()
-		switch left := p.remaining - uncounted; {
+		switch left := p.remaining/p.cost - uncounted; {
 		case left <= 0 && uncounted > 0:
 			at = later(at, later(p.resetAt, p.lastSent.Add(time.Second))) // or until an answer says more
 		case left <= 0:
@@ -140,6 +142,9 @@ func (t *Ticket) Done(answer Answer) {
 	if answer.Hold > 0 {
 		p.heldUntil, p.plainTill = later(p.heldUntil, now.Add(answer.Hold)), time.Time{}
 	}
+	if left := answer.Reading.Remaining; answer.Read && answer.Hold > 0 && left < p.mostSeen {
+		p.cost = max(p.cost, left+1) // refused with some left, so a request takes more than that
+	}
 	switch {
 	case p.readSent.Sub(t.sent) >= overtaking: // a slow answer: a newer reading includes it
 	case answer.Read:
@@ -147,7 +152,7 @@ func (t *Ticket) Done(answer Answer) {
 	case answer.Succeeded:
 		p.known = false
 	default:
-		p.remaining = max(p.remaining-1, 0)
+		p.remaining = max(p.remaining-p.cost, 0)
 	}
 }
 
@@ -158,7 +163,10 @@ func (p *Pacer) adopt(t *Ticket, r Reading, now time.Time) {
 			other.lowest = r.Remaining
 		}
 	}
-	if t.wasLast && r.Remaining == 0 && p.heldUntil.Before(now) {
+	if p.known && t.lowest < 0 && len(p.flying) == 0 {
+		p.mostSeen = max(p.mostSeen, p.remaining-r.Remaining)
+	}
+	if t.wasLast && r.Remaining < p.cost && p.heldUntil.Before(now) {
 		p.plainTill = now.Add(windowMemory) // nothing came back during the waits: a window, or a slow bucket
 	}
 	p.readSent = later(p.readSent, t.sent)
