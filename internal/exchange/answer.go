@@ -27,7 +27,9 @@ func (a *Answer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	maps.Copy(w.Header(), a.Header)
 	for name := range a.Trailer {
 		w.Header().Del("Content-Length") // trailers need chunks
-		w.Header()[http.TrailerPrefix+name] = nil
+		if len(a.Header["Trailer"]) == 0 {
+			w.Header().Add("Trailer", name)
+		}
 	}
 	w.WriteHeader(a.Status)
 	_, _ = w.Write(a.Body)

@@ -50,3 +50,10 @@ func (a *Answer) Content(limit int64) ([]byte, error) {
 	}
 	return io.ReadAll(http.MaxBytesReader(nil, expanded, limit))
 }
+
+// DropBodyHeaders removes the headers that describe the bytes of a body which is being replaced.
+func DropBodyHeaders(h http.Header) {
+	for _, name := range []string{"Content-Length", "Content-Encoding", "Content-Digest", "Repr-Digest", "Digest", "Content-Md5"} {
+		delete(h, name)
+	}
+}
