@@ -1,0 +1,253 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/semel/semel/internal/events"
+	"github.com/semel/semel/internal/exchange"
+	"github.com/semel/semel/internal/idempotency"
+	"github.com/semel/semel/internal/problem"
+	"github.com/semel/semel/internal/quota"
+	"github.com/semel/semel/internal/record"
+)
+
+// recordRetry is the pause between tries at a write that the store failed. It is well within leaseGrace.
+const recordRetry = 250 * time.Millisecond
+
+// attempt is what one request holds in the record store. It may outlive the request.
+type attempt struct {
+	engine *Engine
+	lease  time.Duration
+
+	key       *idempotency.Claim // at most one of key and events is set
+	events    *events.Claim
+	hold      *quota.Hold
+	receipt   *quota.Receipt // set if there is a hold and no key
+	operation string
+
+	mu      sync.Mutex // for all below, once the lease is being renewed
+	session *record.Session
+	renewal *time.Timer
+	ended   bool
+}
+
+// newAttempt returns nil if the request needs no record.
+func (c *call) newAttempt() (*attempt, *problem.Problem) {
+	x := &c.Exchange
+	id, refusal := idempotency.Key(x)
+	if refusal != nil || id == "" && !events.Applies(x) && !quota.Applies(x) {
+		return nil, refusal
+	}
+	c.editHeader()
+	a := &attempt{engine: c.engine, lease: c.Policy.Lease, session: c.engine.records.session()}
+	if id != "" {
+		a.key, refusal = idempotency.NewClaim(x, id, c.engine.keyring)
+	}
+	if refusal == nil && quota.Applies(x) {
+		if a.hold, refusal = quota.NewHold(x, c.engine.records); id == "" {
+			a.receipt = quota.NewReceipt(a.lease)
+		}
+	}
+	if refusal == nil && events.Applies(x) {
+		a.events, refusal = events.NewClaim(x)
+	}
+	return a, refusal
+}
+
+// transact does not go by the request's context: a client that leaves must not leave a write in doubt.
+func (a *attempt) transact(plan func(*record.Tx) error) (record.Result, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	return a.session.Transact(ctx, plan)
+}
+
+// begin is the first durable step. If it returns Run, finish must follow.
+// Replay also stands for a request whose events have all been accepted before.
+func (a *attempt) begin() (step idempotency.Step, refusal *problem.Problem) {
+	result, err := a.transact(func(tx *record.Tx) (err error) {
+		step, err = a.planBegin(tx)
+		return err
+	})
+	if a.key != nil {
+		a.operation = a.key.Operation()
+	}
+	if err != nil {
+		if a.session.AssumeApplied() {
+			// The claim may be in the store, where it would pass for a request that may have run.
+			a.keepTrying(a.ending(exchange.Outcome{Err: exchange.ErrNotSent}))
+		}
+		return 0, refusalFor(err)
+	}
+	if step != idempotency.Run {
+		return step, nil
+	}
+	if a.hold != nil {
+		if refusal := a.hold.Verdict(result, a.engine.config.Observer); refusal != nil {
+			return 0, refusal
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.renewal = time.AfterFunc(a.lease/3, a.renew)
+	return step, nil
+}
+
+func (a *attempt) planBegin(tx *record.Tx) (idempotency.Step, error) {
+	if a.events != nil {
+		if err := a.events.Begin(tx); err != nil || a.events.Attempt() == 0 {
+			return idempotency.Replay, err
+		}
+	}
+	if a.receipt != nil {
+		a.receipt.Begin(tx)
+		a.hold.Begin(tx, a.receipt.ID, false)
+	}
+	if a.key == nil {
+		return idempotency.Run, nil
+	}
+	if a.hold == nil {
+		return a.key.Begin(tx, nil)
+	}
+	step, err := a.key.Begin(tx, a.hold.Counts.Encode())
+	if err == nil && step == idempotency.Run {
+		a.hold.Begin(tx, a.key.Row(), a.key.HasCheckpoint())
+	}
+	return step, err
+}
+
+func (a *attempt) renew() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ended || a.engine.life.Err() != nil {
+		return
+	}
+	_, err := a.transact(func(tx *record.Tx) error {
+		if a.receipt != nil {
+			a.receipt.Renew(tx)
+		}
+		switch {
+		case a.key != nil:
+			return a.key.Renew(tx)
+		case a.events != nil:
+			return a.events.Renew(tx)
+		}
+		return nil
+	})
+	if err != nil {
+		a.renewal.Reset(min(a.lease/3, recordRetry))
+	} else {
+		a.renewal.Reset(a.lease / 3)
+	}
+}
+
+// ending is what finish records.
+type ending struct {
+	outcome exchange.Outcome
+	key     idempotency.Ending
+	cost    int64
+}
+
+func (a *attempt) ending(outcome exchange.Outcome) ending {
+	end := ending{outcome: outcome}
+	if a.key != nil {
+		end.key = a.key.Judge(outcome)
+	}
+	if a.hold != nil {
+		var err error
+		if end.cost, err = a.hold.Cost(outcome); err != nil {
+			a.engine.config.Logger.Warn("the app's cost is unreadable, so the estimate is charged", "operation", a.operation, "error", err)
+		}
+	}
+	return end
+}
+
+// finish is the second durable step. If the store fails it, it goes on in the background.
+func (a *attempt) finish(end ending) (stale bool, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ended = true
+	a.renewal.Stop()
+	if stale, err = a.record(end); err != nil {
+		a.keepTrying(end)
+	}
+	return stale, err
+}
+
+// keepTrying records an ending as soon as the store allows, unless the attempt is stale by then.
+// Each such attempt was admitted before the store failed, and no more are until it is back.
+func (a *attempt) keepTrying(end ending) {
+	e := a.engine
+	if e.unrecorded.Add(1) > int64(e.config.MaxInFlight) {
+		e.unrecorded.Add(-1)
+		e.config.Logger.Error("too many answers are waiting for the store, so this one is left as interrupted", "operation", a.operation)
+		return
+	}
+	go func() {
+		defer e.unrecorded.Add(-1)
+		for sleep(e.life, recordRetry) {
+			if _, err := a.record(end); err == nil {
+				return
+			}
+		}
+		e.config.Logger.Error("stopped before an answer could be recorded, so it is left as interrupted", "operation", a.operation)
+	}()
+}
+
+func (a *attempt) record(end ending) (stale bool, err error) {
+	_, err = a.transact(func(tx *record.Tx) error {
+		if a.key != nil {
+			settlement, err := a.key.Finish(tx, end.key)
+			if stale = settlement.Stale; err != nil || !settlement.Wrote {
+				return err
+			}
+			if a.hold != nil {
+				a.hold.SettleSpend(tx, end.cost)
+			}
+			return a.engine.settleCounts(tx, a.key.Row(), settlement, lastWord(end.key, end.outcome.Answer))
+		}
+		if a.receipt != nil && a.receipt.Finish(tx) {
+			a.hold.SettleSpend(tx, end.cost)
+			answer := end.outcome.Answer
+			open := end.outcome.Lost() || answer != nil && answer.Inconclusive() && !answer.Says(exchange.NotStarted) && !answer.Says(exchange.Final)
+			if err := a.engine.settleCounts(tx, a.receipt.ID, idempotency.Settlement{Open: open, Counts: a.hold.Counts.Encode()}, answer); err != nil {
+				return err
+			}
+		}
+		if a.events != nil {
+			return a.events.Finish(tx)
+		}
+		return nil
+	})
+	return stale, err
+}
+
+// lastWord is the answer that counts go by: what the app says of the operation, before what it said to this attempt.
+func lastWord(ending idempotency.Ending, own *exchange.Answer) *exchange.Answer {
+	switch ending.Verdict {
+	case idempotency.Completed:
+		return ending.Answer
+	case idempotency.Missing:
+		return &exchange.Answer{Status: http.StatusGone}
+	default:
+		return own
+	}
+}
+
+func (e *Engine) settleCounts(tx *record.Tx, holder record.ID, settlement idempotency.Settlement, answer *exchange.Answer) error {
+	counts, err := quota.DecodeCounts(settlement.Counts)
+	if err != nil {
+		return err
+	}
+	if settlement.Open {
+		counts.Creates = nil // something may have been made, so its place stays taken
+	}
+	if err = counts.Settle(tx, holder, answer); errors.Is(err, quota.ErrNoID) {
+		e.config.Logger.Warn("a place stays taken until its count is imported anew", "limit", counts.Creates[0].Limit, "error", err)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"bufio"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/semel/semel/internal/exchange"
+)
+
+var errBodyRefused = errors.New("the request's body was refused, and that refusal is the answer")
+
+// responder is the way out to the client. It adds Semel's headers at the final WriteHeader,
+// since a 1xx may clear earlier ones, and keeps the Semel-* ones in.
+type responder struct {
+	w      http.ResponseWriter
+	call   *call
+	preset http.Header // what the code around the engine had set
+
+	status    int
+	hijacked  bool
+	watchBody bool // drop the app's answer if its request's body has been refused
+}
+
+func (r *responder) Header() http.Header { return r.w.Header() }
+
+// Unwrap lets http.ResponseController reach deadlines and full duplex.
+func (r *responder) Unwrap() http.ResponseWriter { return r.w }
+
+func (r *responder) started() bool { return r.status != 0 }
+
+func (r *responder) WriteHeader(status int) {
+	switch {
+	case r.started() || r.watchBody && r.call.Body.Failure() != nil:
+		return
+	case isInformational(status):
+		dropPrivate(r.w.Header())
+	default:
+		r.decorate()
+		r.status = status
+	}
+	r.w.WriteHeader(status)
+}
+
+func isInformational(status int) bool {
+	return status < http.StatusOK && status != http.StatusSwitchingProtocols
+}
+
+func (r *responder) Write(p []byte) (int, error) {
+	if r.WriteHeader(http.StatusOK); !r.started() {
+		return 0, errBodyRefused
+	}
+	return r.w.Write(p)
+}
+
+func (r *responder) Flush() { _ = r.FlushError() }
+
+func (r *responder) FlushError() error {
+	if r.WriteHeader(http.StatusOK); !r.started() {
+		return errBodyRefused
+	}
+	return http.NewResponseController(r.w).Flush()
+}
+
+func (r *responder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(r.w).Hijack()
+	if err == nil {
+		r.decorate()
+		r.status, r.hijacked = http.StatusSwitchingProtocols, true
+	}
+	return conn, buffers, err
+}
+
+func (r *responder) decorate() {
+	h, c := r.w.Header(), r.call
+	dropPrivate(h)
+	if c.decision != nil {
+		c.decision.SetHeaders(h, c.Policy.Headers)
+	}
+	if c.Policy.CORS != nil {
+		c.allowOrigin(h)
+	}
+}
+
+// reset forgets the headers of an answer that was never sent, but not that the connection must close.
+func (r *responder) reset() {
+	maps.DeleteFunc(r.w.Header(), func(name string, _ []string) bool { return name != "Connection" })
+	maps.Copy(r.w.Header(), r.preset)
+}
+
+// finish runs after the last write, when what is new in the header is trailers.
+func (r *responder) finish() {
+	if !r.hijacked {
+		r.WriteHeader(http.StatusOK)
+		dropPrivate(r.w.Header())
+	}
+}
+
+// dropPrivate removes Semel-* headers and trailers, and their announcements.
+func dropPrivate(h http.Header) {
+	for name, values := range h {
+		if exchange.IsPrivateHeader(strings.TrimPrefix(name, http.TrailerPrefix)) {
+			delete(h, name)
+		} else if name == "Trailer" {
+			if h[name] = slices.DeleteFunc(listed(values), exchange.IsPrivateHeader); len(h[name]) == 0 {
+				delete(h, name)
+			}
+		}
+	}
+}
+
+// listed returns the elements of a comma-separated header.
+func listed(values []string) []string {
+	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
