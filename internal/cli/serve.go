@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/exchange"
+	"github.com/semel/semel/internal/gateway"
+	"github.com/semel/semel/internal/seal"
+)
+
+func newServeCommand() *cobra.Command {
+	var (
+		config        gateway.Config
+		logFormat     string
+		bodyMemoryMiB uint32
+	)
+	cmd := &cobra.Command{
+		Use:   "serve --upstream URL",
+		Short: "Run the gateway in front of an app",
+		Long: `Run the gateway in front of an app, which only the gateway should be able to reach.
+
+Each flag has a variable, such as SEMEL_LIMIT_STORE for --limit-store.
+SEMEL_ADMIN_TOKEN turns on the admin API and the dashboard.
+SEMEL_STORE_KEYS encrypts stored answers and checkpoints.
+
+SIGHUP reloads the policy, its files and the certificate. SIGTERM drains.`,
+		Example: "  semel serve --upstream http://127.0.0.1:3000 --policy semel.yaml",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromEnvironment,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case config.Upstream == "":
+				return errors.New("--upstream is required: the app's URL, such as http://127.0.0.1:3000")
+			case config.MaxInFlight < 1 || bodyMemoryMiB < 1 || config.ShutdownTimeout <= 0 || config.DrainDelay < 0:
+				return errors.New("--max-in-flight, --max-body-mib and --shutdown-timeout must be above 0, and --drain-delay not below it")
+			case logFormat == "json":
+				config.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+			case logFormat == "text":
+				config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			default:
+				return errors.New("--log-format must be text or json")
+			}
+			config.MaxBodyMemory = int64(bodyMemoryMiB) << 20
+			config.AdminToken, config.StoreKeys = os.Getenv("SEMEL_ADMIN_TOKEN"), seal.Split(os.Getenv("SEMEL_STORE_KEYS"))
+			return runGateway(cmd.Context(), config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Upstream, "upstream", "", "the app's `URL`")
+	flags.StringVar(&config.PolicyFile, "policy", "", "the policy `FILE`; without one, a modest default applies")
+	addListenerFlags(flags, &config)
+	flags.StringVar(&config.AdminURL, "admin-url", "", "the `URL` at which the app reaches the admin listener (default from --admin)")
+	flags.StringVar(&config.Store, "store", "semel.db", "where records are kept: a SQLite `FILE`, memory, or a postgres:// URL")
+	flags.StringVar(&config.LimitStore, "limit-store", "", "a redis:// or rediss:// `URL` for windows, buckets and slots")
+	flags.StringVar(&config.TLSCert, "tls-cert", "", "the PEM `FILE` of the certificate chain")
+	flags.StringVar(&config.TLSKey, "tls-key", "", "the PEM `FILE` of its private key")
+	flags.DurationVar(&config.DrainDelay, "drain-delay", 0, "how long to go on accepting after SIGTERM, with /readyz failing")
+	flags.DurationVar(&config.ShutdownTimeout, "shutdown-timeout", gateway.DefaultShutdownTimeout, "how long running requests then get to finish")
+	flags.IntVar(&config.MaxInFlight, "max-in-flight", engine.DefaultMaxInFlight, "the most requests served at once; more get 503")
+	flags.Uint32Var(&bodyMemoryMiB, "max-body-mib", exchange.DefaultBodyBudget>>20, "the `MiB` of request bodies held at once; more get 503")
+	flags.BoolVar(&config.AccessLog, "access-log", false, "log every request, not only refusals and failures")
+	flags.StringVar(&logFormat, "log-format", "text", "text or json")
+	return cmd
+}
+
+func addListenerFlags(flags *pflag.FlagSet, config *gateway.Config) {
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8080", "the `ADDRESS` for clients")
+	flags.StringVar(&config.Admin, "admin", "127.0.0.1:8081", "the private `ADDRESS` for health, metrics, checkpoints and operators")
+}
+
+// flagsFromEnvironment gives each flag that is not on the command line the value of its SEMEL_* variable.
+func flagsFromEnvironment(cmd *cobra.Command, _ []string) error {
+	var mistakes []error
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		name := "SEMEL_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed {
+			if err := flag.Value.Set(value); err != nil {
+				mistakes = append(mistakes, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(mistakes...)
+}
+
+// runGateway drains at the first SIGTERM or Ctrl-C. A second one ends the process at once.
+func runGateway(ctx context.Context, config gateway.Config) error {
+	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer restore()
+	context.AfterFunc(ctx, restore)
+
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	defer signal.Stop(reload)
+	config.Reload = reload
+	return gateway.Run(ctx, config)
+}
