@@ -1,0 +1,163 @@
+// Package semel makes an HTTP API safe to automate against. A [Guard] applies a [Policy] of rate
+// limits, budgets, size limits, idempotency keys and event de-duplication around any http.Handler.
+// It is the engine of the gateway, `semel serve`, and reads the same policy file.
+//
+// Where Semel cannot know whether a keyed request took effect, it says so instead of running the
+// request again. That costs two durable writes for each keyed request, and now and then a decision
+// from the service or its operator. Semel is not a defence against floods of traffic, and does not
+// promise "exactly once".
+//
+// This package links no database driver. The packages under store open the stores.
+package semel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/handle"
+	"github.com/semel/semel/internal/inprocess"
+	"github.com/semel/semel/internal/metrics"
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/seal"
+	"github.com/semel/semel/internal/store/memory"
+	"github.com/semel/semel/store"
+)
+
+// Config is what a Guard needs beside its policy. The zero value suits a policy of rate and size limits.
+type Config struct {
+	// Store holds keys, events, spend, counts and overrides. A policy that uses any of the first four,
+	// or signed callers, requires one. Without it, overrides last as long as the process.
+	Store *store.Store
+	// LimitStore holds windows, buckets and slots. Without it they are in Store if that is
+	// PostgreSQL, and otherwise in this process's memory.
+	LimitStore *store.Store
+	// StoreKeys encrypt stored answers and checkpoints: the first encrypts, and any decrypts.
+	// If nil, they are read from SEMEL_STORE_KEYS.
+	StoreKeys []string
+
+	// Callers has a function for each caller that the policy defines with `func: true`.
+	Callers map[string]CallerFunc
+	// Recover says what became of an interrupted operation, on routes with `on_failure: recover`.
+	Recover RecoverFunc
+	// Lookups serves the policy's `verify` paths and, if Recover is nil, its `recover` paths.
+	// It is usually the service's router, without the Guard. The guarded handler is never asked
+	// in its place: one that serves a single route would take the question for a new request.
+	Lookups http.Handler
+
+	// WriteProblem writes a refusal's status and body, in place of RFC 9457 or the policy's
+	// error_format. The rate and retry headers are set already.
+	WriteProblem func(http.ResponseWriter, *http.Request, Problem)
+	// Logger gets failures as warnings, and a line for each request at debug level. If nil, it is slog.Default.
+	Logger *slog.Logger
+
+	// MaxInFlight caps the requests served at once. Zero means 20,000.
+	MaxInFlight int
+	// MaxBodyMemory caps the bytes of request bodies held at once. Zero means 256 MiB.
+	MaxBodyMemory int64
+}
+
+// Guard applies a policy to requests. It is safe for concurrent use.
+type Guard struct {
+	config  Config
+	engine  *engine.Engine
+	metrics *metrics.Metrics
+}
+
+// New returns a running Guard. Call Shutdown when done with it.
+func New(p *Policy, config Config) (*Guard, error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	g := &Guard{config: config, metrics: metrics.New()}
+	if err := g.check(p); err != nil {
+		return nil, err
+	}
+	settings, err := g.engineConfig()
+	if err != nil {
+		return nil, err
+	}
+	if g.engine, err = engine.New(context.Background(), p.loaded, settings); err != nil {
+		return nil, fmt.Errorf("semel: %w", err)
+	}
+	return g, nil
+}
+
+func (g *Guard) engineConfig() (engine.Config, error) {
+	c := g.config
+	main, limits := (*handle.Store)(c.Store).Parts(), (*handle.Store)(c.LimitStore).Parts()
+	settings := engine.Config{
+		Records: main.Records, Limits: cmp.Or(limits.Limits, main.Limits), StoreKeys: c.StoreKeys,
+		Logger: c.Logger, Observer: g.metrics, Callers: callerFuncs(c.Callers), WriteProblem: problemWriter(c.WriteProblem),
+		InProcess: true, MaxInFlight: c.MaxInFlight, MaxBodyMemory: c.MaxBodyMemory,
+		RefusalLevel: slog.LevelDebug, AnswerLevel: slog.LevelDebug,
+	}
+	switch {
+	case c.LimitStore != nil && limits.Limits == nil:
+		return settings, errors.New("semel: Config.LimitStore must be Redis or PostgreSQL; leave it nil to count in memory")
+	case c.Store == nil:
+		settings.Records = memory.New()
+	case main.Records == nil:
+		return settings, errors.New("semel: Config.Store cannot be Redis, whose failover can lose an acknowledged write; make it the LimitStore")
+	}
+	if c.StoreKeys == nil {
+		settings.StoreKeys = seal.Split(os.Getenv("SEMEL_STORE_KEYS"))
+	}
+	if c.Lookups != nil {
+		settings.Lookups = inprocess.Handler{Handler: asNewRequest(c.Lookups)}
+	}
+	if c.Recover != nil {
+		settings.Recover = recoverer(c.Recover)
+	}
+	return settings, nil
+}
+
+// check finds what the policy needs and the Config lacks.
+func (g *Guard) check(p *Policy) error {
+	if p == nil || p.loaded == nil {
+		return errors.New("semel: the policy must come from LoadPolicy or ParsePolicy")
+	}
+	if g.config.Store == nil && engine.NeedsRecords(p.loaded) {
+		return errors.New("semel: the policy keeps records, so it needs Config.Store: sqlite.Open, postgres.Open or, in tests, store.Memory")
+	}
+	for name, definition := range p.loaded.Callers {
+		if definition.Kind == policy.VerifyCaller && g.config.Lookups == nil {
+			return fmt.Errorf("semel: the caller %q is verified at %s, so Config.Lookups must serve that path", name, definition.VerifyPath)
+		}
+	}
+	for _, route := range p.loaded.AllRoutes() {
+		keys := route.Idempotency
+		if keys != nil && keys.OnFailure == policy.Recover && g.config.Recover == nil && (keys.Recover == "" || g.config.Lookups == nil) {
+			return fmt.Errorf("semel: the route %q recovers, so it needs Config.Recover, or a `recover` path that Config.Lookups serves", route.Name)
+		}
+	}
+	return nil
+}
+
+// Handler puts the Guard in front of next. It fits wherever a func(http.Handler) http.Handler does.
+// Routes match the request's URL as the Guard gets it, so put it before anything that strips a prefix.
+func (g *Guard) Handler(next http.Handler) http.Handler {
+	app := &inprocess.Handler{Handler: next}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.engine.Serve(w, r, app) })
+}
+
+// Reload applies another policy to new requests, keeping what callers have used. After an error the old one stays.
+func (g *Guard) Reload(p *Policy) error {
+	if err := g.check(p); err != nil {
+		return err
+	}
+	if err := g.engine.Reload(p.loaded); err != nil {
+		return fmt.Errorf("semel: %w", err)
+	}
+	return nil
+}
+
+// Shutdown waits until running requests have finished and their answers are recorded, or until ctx
+// ends, and then stops the Guard's background work. Stop the server first. The stores stay open.
+func (g *Guard) Shutdown(ctx context.Context) error {
+	defer g.engine.Close()
+	return g.engine.Drain(ctx)
+}
