@@ -67,7 +67,7 @@ func (d *document) parse(text []byte) *node {
 		return d.fail(1, "", "the file is not UTF-8 text; save it as UTF-8")
 	}
 	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\uFEFF"))
-	tree, err := parser.ParseBytes([]byte(source), 0, parser.AllowDuplicateMapKey())
+	tree, err := parser.ParseBytes([]byte(mask(source)), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		return d.syntaxError(source, err)
 	}
@@ -84,7 +84,7 @@ func (d *document) parse(text []byte) *node {
 	return root
 }
 
-var bracesInFlow = regexp.MustCompile(`[\[{].*[/$]\{`)
+var bracesInFlow = regexp.MustCompile(`[\[{].*[^\s\[{,:] *\{`)
 
 // syntaxError leaves out the parser's excerpt of the file, which could show a secret.
 func (d *document) syntaxError(source string, err error) *node {
@@ -179,7 +179,7 @@ func (d *document) mapping(pairs []*ast.MappingValueNode, line int, field string
 	}
 	var merged []*node
 	for _, pair := range pairs {
-		name, line := pair.Key.GetToken().Value, lineOf(pair.Key)
+		name, line := unmask(pair.Key.GetToken().Value), lineOf(pair.Key)
 		switch pair.Key.Type() {
 		case ast.MergeKeyType:
 			if source := d.convert(pair.Value, field); source.kind == listNode {
@@ -215,6 +215,7 @@ var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
 
 // scalar replaces each ${NAME} after parsing, so that a variable's value can never become YAML.
 func (d *document) scalar(written string, typed any, line int, field string) *node {
+	written = unmask(written)
 	result := &node{kind: scalarNode, line: line, size: 1, written: written, typed: typed}
 	result.text = variable.ReplaceAllStringFunc(written, func(reference string) string {
 		if reference == "$${" {

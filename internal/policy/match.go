@@ -78,6 +78,17 @@ func (p *Policy) isPrivate(path string) bool {
 	return s.best != nil
 }
 
+// PublicPatterns returns a route's patterns, less those that spell out a verify or recover path.
+func (p *Policy) PublicPatterns(route *Route) []string {
+	var public []string
+	for _, pattern := range route.patterns {
+		if !p.isPrivate("/" + strings.Join(pattern.spelling, "/")) {
+			public = append(public, pattern.text)
+		}
+	}
+	return public
+}
+
 // cutAuthority reads //x/path as /path, as an app does that resolves its request's target as a URL.
 func cutAuthority(path string) (string, bool) {
 	rest := strings.TrimLeft(path, `/\`)

@@ -36,6 +36,9 @@ var (
 
 func parsePattern(text string) (*pattern, error) {
 	start := strings.IndexByte(text, '/')
+	if slices.Contains(commonMethods, text) {
+		return nil, errors.New(`has no path; inside [...] or {...} a comma ends a value, so write "GET,POST /path" in quotes`)
+	}
 	if start < 0 || start > 0 && text[start-1] != ' ' {
 		return nil, errors.New("is not a pattern; write /path or METHOD /path")
 	}
