@@ -31,9 +31,11 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "semel",
 		Short:         "Rate limits, idempotency keys and event de-duplication for any HTTP API",
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(newServeCommand(), newDemoCommand())
+	root.AddCommand(newCheckCommand(), newExplainCommand(), newDocsCommand(), newKeygenCommand())
 	return root
 }

@@ -22,6 +22,12 @@ func (m Mistake) String() string {
 	return fmt.Sprintf("%s:%d: %s: %s", m.File, m.Line, m.Field, m.Message)
 }
 
+// Labelled is String with a word such as "warning" after the line number, where compilers put it.
+func (m Mistake) Labelled(label string) string {
+	m.Field = strings.TrimSuffix(label+": "+m.Field, ": ")
+	return m.String()
+}
+
 // Mistakes is the error of a policy that does not load. Its text has a line for each.
 type Mistakes []Mistake
 

@@ -64,8 +64,8 @@ func readAttributes(v value, read func(value) (string, bool)) map[string]string 
 	return attributes
 }
 
-// CheckHeaderText refuses an id or an attribute's value that would not survive being sent in a header.
-func CheckHeaderText(text string) error {
+// checkHeaderText refuses an id or an attribute's value that would not survive being sent in a header.
+func checkHeaderText(text string) error {
 	if len(text) > 256 || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
 		return errors.New("cannot go in a header; use up to 256 bytes, without control characters or spaces at either end")
 	}
@@ -75,7 +75,7 @@ func CheckHeaderText(text string) error {
 // headerText reads text that the app gets in a header.
 func (v value) headerText() (string, bool) {
 	text, ok := v.scalar()
-	if err := CheckHeaderText(text); err != nil {
+	if err := checkHeaderText(text); err != nil {
 		v.fail("%v", err)
 		return "", false
 	}

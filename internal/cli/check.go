@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/describe"
+	"github.com/semel/semel/internal/policy"
+)
+
+func newCheckCommand() *cobra.Command {
+	var strict bool
+	cmd := &cobra.Command{
+		Use:   "check POLICY",
+		Short: "Find every mistake in a policy and the files that it names",
+		Long: `Check loads a policy as the gateway would, with its keys and sources files and its ${VARIABLES}.
+It prints each mistake as file:line, the field and the mend, and exits 1 if there is any.
+Warnings are for what loads but is unlikely to be meant, such as a route that can never match.`,
+		Example:           "  semel check policy.yaml",
+		Args:              namedArgs("POLICY"),
+		ValidArgsFunction: completePolicy,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := loadForCommand(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			for _, warning := range p.Warnings {
+				cmd.PrintErrln(warning.Labelled("warning"))
+			}
+			goOnly, _ := errors.AsType[policy.Mistakes](p.GoOnly())
+			for _, note := range goOnly {
+				cmd.PrintErrln(note.Labelled("for Go only"))
+			}
+			if strict && len(p.Warnings) > 0 {
+				return exitError(1)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: ok (%s)\n", args[0], describe.Summary(p))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&strict, "strict", false, "exit 1 on a warning too")
+	return cmd
+}
+
+// loadForCommand prints a policy's mistakes bare, so that an editor can jump to each.
+func loadForCommand(cmd *cobra.Command, path string) (*policy.Policy, error) {
+	p, err := policy.Load(path)
+	if mistakes, ok := errors.AsType[policy.Mistakes](err); ok {
+		cmd.PrintErrln(mistakes)
+		return nil, exitError(1)
+	}
+	return p, err
+}
+
+// namedArgs requires exactly these arguments, and names the first that is missing.
+func namedArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing; usage: %s", names[len(args)], cmd.UseLine())
+		case len(args) > len(names):
+			return fmt.Errorf("%q is one argument too many; usage: %s", args[len(names)], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func completePolicy(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return []string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt
+}

@@ -1,0 +1,89 @@
+package describe
+
+import (
+	"slices"
+
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/problem"
+)
+
+const (
+	afterWaiting = "Yes, after `Retry-After`."
+	afterFixing  = "No. Correct the request."
+	afterSigning = "Yes, signed again."
+)
+
+// advice is what the public page says of each refusal, and which routes can send it.
+// It lacks not_found, which would point at the private paths, and the admin listener's codes.
+var advice = map[problem.Code]struct {
+	meaning, remedy string
+	occurs          func(*policy.Route) bool
+}{
+	problem.RateLimited:         {"A rate limit is used up.", afterWaiting, limitedBy(policy.Window, policy.Bucket)},
+	problem.ConcurrencyLimited:  {"Too many requests are running at once.", afterWaiting, limitedBy(policy.Concurrent)},
+	problem.StoreUnavailable:    {"The API cannot reach its records.", afterWaiting, always},
+	problem.UpstreamUnavailable: {"The service is unavailable.", afterWaiting, always},
+	problem.UpstreamInterrupted: {
+		"The request may have run, but its answer was lost.",
+		"Yes, after `Retry-After`, unless `X-Should-Retry` is `false`; then check whether it took effect.", always,
+	},
+	problem.AuthUnavailable:      {"Credentials cannot be checked just now.", afterWaiting, calledBy(policy.VerifyCaller, policy.JWTCaller, policy.FuncCaller)},
+	problem.Overloaded:           {"The API is overloaded.", afterWaiting, always},
+	problem.RequestTimeout:       {"The body arrived too slowly.", afterWaiting, always},
+	problem.InProgress:           {"An earlier copy of the request is still running.", afterWaiting, func(r *policy.Route) bool { return hasKeys(r) || hasEvents(r) }},
+	problem.TokenExpired:         {"The token has expired.", "Yes, with a new token.", calledBy(policy.JWTCaller)},
+	problem.TimestampOutOfWindow: {"The signature's timestamp is more than five minutes off.", afterSigning, calledBy(policy.SignedCaller)},
+	problem.DeliveryReplayed:     {"This delivery's id and timestamp were used before.", afterSigning, calledBy(policy.SignedCaller)},
+	problem.Unauthenticated: {
+		"The credential is missing or invalid.", "No. Correct the credential.",
+		calledBy(policy.KeysCaller, policy.VerifyCaller, policy.JWTCaller, policy.SignedCaller, policy.OAuthCaller, policy.FuncCaller),
+	},
+	problem.SignatureInvalid:    {"The signature does not match.", "No. Check the secret.", calledBy(policy.SignedCaller)},
+	problem.IPNotAllowed:        {"The credential may not be used from this address.", "No. Use an allowed address.", calledBy(policy.KeysCaller, policy.SignedCaller)},
+	problem.CallerIncomplete:    {"The credential lacks something that the endpoint needs.", "No. Correct the credential.", needsCaller},
+	problem.RequestAmbiguous:    {"The request has a dot segment in its path, a method-override header or two content types.", afterFixing, always},
+	problem.QueryInvalid:        {"A query parameter is out of range.", afterFixing, func(r *policy.Route) bool { return len(r.Query) > 0 }},
+	problem.BodyInvalid:         {"The body cannot be read.", afterFixing, boundsBody},
+	problem.TooFewItems:         {"The body has too few items.", afterFixing, func(r *policy.Route) bool { return r.Body.MinItems > 0 }},
+	problem.KeyMissing:          {"The endpoint needs an `Idempotency-Key`.", afterFixing, func(r *policy.Route) bool { return hasKeys(r) && r.Idempotency.Required }},
+	problem.KeyInvalid:          {"The key is empty, too long or malformed.", afterFixing, hasKeys},
+	problem.EventIDInvalid:      {"No event has a valid id.", afterFixing, hasEvents},
+	problem.EncodingUnsupported: {"The body's `Content-Encoding` is not supported.", "No. Send it plain, or with gzip.", boundsBody},
+	problem.BodyTooLarge:        {"The body is too large.", "No. Send less at a time.", boundsBody},
+	problem.ItemTooLarge:        {"One item is too large.", afterFixing, func(r *policy.Route) bool { return r.Body.MaxItem > 0 }},
+	problem.TooManyItems:        {"The body has too many items.", "No. Send fewer at a time.", func(r *policy.Route) bool { return r.Body.MaxItems > 0 }},
+	problem.KeyReused:           {"The key was used for a different request.", "No. Use a new key.", hasKeys},
+	problem.BudgetExhausted:     {"The budget is used up.", "No, not until it is renewed or raised.", limitedBy(policy.Spend)},
+	problem.CountExceeded:       {"You own as many of these as are allowed.", "No. Delete one first.", func(r *policy.Route) bool { return r.Creates != nil && limitedBy(policy.Count)(r) }},
+	problem.OutcomeUnknown:      {"An earlier attempt was interrupted, and may have taken effect.", "No. Check whether it did, or ask the API's operator about the operation.", failsBy(policy.Hold)},
+	problem.SourceMissing:       {"The request ran, but what it made no longer exists.", "No. Use a new key to make another.", failsBy(policy.Recover)},
+	problem.ResponseNotKept:     {"The request ran, but its answer was too large to keep.", "No. Fetch the result.", hasKeys},
+}
+
+func always(*policy.Route) bool { return true }
+
+func hasEvents(route *policy.Route) bool { return route.Events != nil }
+
+func boundsBody(route *policy.Route) bool { return route.Body.Max > 0 || readsBody(route) }
+
+func limitedBy(kinds ...policy.LimitKind) func(*policy.Route) bool {
+	return func(route *policy.Route) bool {
+		return slices.ContainsFunc(route.Limits(), func(limit *policy.Limit) bool { return !limit.Shadow && slices.Contains(kinds, limit.Kind) })
+	}
+}
+
+func calledBy(kinds ...policy.CallerKind) func(*policy.Route) bool {
+	return func(route *policy.Route) bool {
+		return slices.ContainsFunc(route.Callers, func(caller *policy.Caller) bool { return slices.Contains(kinds, caller.Kind) })
+	}
+}
+
+func failsBy(onFailure policy.OnFailure) func(*policy.Route) bool {
+	return func(route *policy.Route) bool { return hasKeys(route) && route.Idempotency.OnFailure == onFailure }
+}
+
+func needsCaller(route *policy.Route) bool {
+	return hasKeys(route) || hasEvents(route) || slices.ContainsFunc(route.Limits(), func(limit *policy.Limit) bool {
+		return !limit.Shadow && slices.ContainsFunc(limit.Per, func(per policy.Dimension) bool { return per.Kind == policy.ByAttribute })
+	})
+}

@@ -1,0 +1,89 @@
+package describe
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/problem"
+)
+
+// refusalOn returns a refusal as a route's clients see it.
+func refusalOn(route *policy.Route, code problem.Code) *problem.Problem {
+	return problem.New(code, "%s", advice[code].meaning).With(route.Errors[code])
+}
+
+// sentAs names the status and code of a refusal on these routes.
+func sentAs(routes []*policy.Route, refusal problem.Code) string {
+	var forms []string
+	for _, route := range routes {
+		shown := refusalOn(route, refusal)
+		forms = appendNew(forms, fmt.Sprintf("%d %s", shown.Status, code(string(shown.Code))))
+	}
+	return strings.Join(forms, " or ")
+}
+
+func (g *page) writeErrors() {
+	g.block("## Errors and retries")
+	g.writeErrorExample()
+	var rows [][]string
+	for _, kind := range problem.Kinds {
+		entry, public := advice[kind.Code]
+		if !public {
+			continue
+		}
+		var groups grouping
+		for _, route := range g.routesWhere(entry.occurs) {
+			shown := refusalOn(route, kind.Code)
+			groups.add(route, fmt.Sprint(shown.Status), code(string(shown.Code)))
+		}
+		for i, row := range groups.rows {
+			meaning := entry.meaning
+			// The commonest wording needs no list of endpoints.
+			if usual := slices.MaxFunc(groups.routes, func(a, b []*policy.Route) int { return cmp.Compare(len(a), len(b)) }); !slices.Equal(usual, groups.routes[i]) {
+				meaning = "On " + strings.Join(mapped(groups.routes[i], g.endpoint), ", ") + ": " + strings.ToLower(meaning[:1]) + meaning[1:]
+			}
+			rows = append(rows, append(row, meaning, entry.remedy))
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
+	g.table([]string{"Status", "Code", "Meaning", "Retry?"}, rows)
+	g.block("A refusal that no retry can mend has the header `X-Should-Retry: false`. After any other 5xx, or no answer at all, " +
+		"retry only what is safe to repeat: a read, a write with its idempotency key, or events with their ids. " +
+		"Wait 1 second, double the wait each time up to 5 minutes, add some jitter, and never wait less than `Retry-After`.")
+}
+
+// writeErrorExample shows a refusal through the code that sends real ones.
+func (g *page) writeErrorExample() {
+	route, refusal := g.routes[0], problem.UpstreamUnavailable
+	var violated []string
+	for _, limited := range g.routes {
+		if i := slices.IndexFunc(limited.Limits(), func(l *policy.Limit) bool { return l.IsRate() && !l.Shadow }); i >= 0 {
+			route, refusal, violated = limited, problem.RateLimited, []string{limited.Limits()[i].Name}
+			break
+		}
+	}
+	shown := refusalOn(route, refusal)
+	shown.Violated = violated
+	answer := &capture{header: http.Header{}}
+	shown.Write(answer, g.policy.ErrorFormat)
+	var indented bytes.Buffer
+	_ = json.Indent(&indented, answer.Bytes(), "", "  ") // Write sends JSON alone
+	g.block("A refusal has a body like this one, sent as %s:", code(answer.header.Get("Content-Type")))
+	g.fenced(indented.String())
+}
+
+// capture is a ResponseWriter that keeps what it is sent.
+type capture struct {
+	bytes.Buffer
+	header http.Header
+}
+
+func (c *capture) Header() http.Header { return c.header }
+
+func (*capture) WriteHeader(int) {}

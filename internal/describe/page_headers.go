@@ -1,0 +1,66 @@
+package describe
+
+import (
+	"slices"
+
+	"github.com/semel/semel/internal/policy"
+)
+
+type dialect struct {
+	flag   policy.Dialects
+	name   string
+	fields []field
+}
+
+type field struct {
+	name, meaning string
+}
+
+var policyField = field{"RateLimit-Policy", "`\"NAME\";q=SIZE;w=SECONDS`: the limit's size, and the seconds that it takes to refill"}
+
+var dialects = []dialect{
+	{policy.IETF10, "ietf-10", []field{
+		policyField, {"RateLimit", "`\"NAME\";r=LEFT;t=SECONDS`: what is left, and the seconds until there is one more"},
+	}},
+	{policy.IETF12, "ietf-12", []field{
+		policyField, {"RateLimit", "`\"NAME\";a=AVAILABLE;w=SECONDS`: use at most `a` within the next `w` seconds"},
+	}},
+	{policy.XRateLimit, "x-ratelimit", prefixedFields("X-RateLimit", "the limit")},
+}
+
+func prefixedFields(prefix, limit string) []field {
+	return []field{
+		{prefix + "-Limit", "the size of " + limit},
+		{prefix + "-Remaining", "what is left of " + limit},
+		{prefix + "-Reset", "the seconds until " + limit + " has room for one more"},
+	}
+}
+
+func dialectsOf(p *policy.Policy) []dialect {
+	return slices.DeleteFunc(slices.Clone(dialects), func(d dialect) bool { return p.Headers&d.flag == 0 })
+}
+
+func (g *page) writeHeaders() {
+	var fields []field
+	if slices.ContainsFunc(g.limits, func(limit *policy.Limit) bool { return limit.IsRate() && limit.HeaderPrefix == "" }) {
+		for _, d := range dialectsOf(g.policy) {
+			fields = append(fields, d.fields...)
+		}
+	}
+	for _, limit := range g.limits {
+		if limit.HeaderPrefix != "" {
+			fields = append(fields, prefixedFields(limit.HeaderPrefix, code(limit.Name))...)
+		}
+	}
+	if len(fields) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, f := range append(fields, field{"Retry-After", "on a refusal, the seconds to wait before you try again"}) {
+		rows = append(rows, []string{code(f.name), f.meaning})
+	}
+	g.block("## Rate limit headers")
+	g.block("Answers say where you stand, errors too. Where several limits share these headers, they report the one " +
+		"with the fewest requests left or, on a refusal, the one with the longest wait.")
+	g.table([]string{"Header", "Meaning"}, rows)
+}

@@ -1,0 +1,229 @@
+package describe
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/semel/semel/internal/policy"
+)
+
+// explanation is a column of labels beside a column of facts.
+type explanation struct {
+	strings.Builder
+}
+
+func (e *explanation) add(label string, facts ...string) {
+	for _, fact := range facts {
+		fmt.Fprintf(e, "%-13s%s\n", label, fact)
+		label = ""
+	}
+}
+
+// Request says which route a request matches and what applies to it, in the order of the stages.
+func Request(p *policy.Policy, r *http.Request) string {
+	var e explanation
+	route, params, refusal := p.Match(r, nil)
+	if refusal != nil {
+		shown := refusal.With(route.Errors[refusal.Code])
+		e.add("refused", fmt.Sprintf("%d %s: %s", shown.Status, shown.Code, shown.Detail))
+		if refusal.Status == http.StatusNotFound {
+			e.add("", "It is a verify or recover path, which only Semel may call.")
+		}
+		return e.String()
+	}
+	e.add("route", matchFacts(p, route, r)...)
+	e.add("path", mapped(params, func(param policy.Param) string { return fmt.Sprintf("%s = %q", param.Name, param.Value) })...)
+	e.add("caller", callerFacts(route)...)
+	e.add("limits", rateFacts(route)...)
+	e.add("headers", headerFacts(p, route)...)
+	e.add("size", sizeBounds(route, verbatim)...)
+	if route.Body.Max == 0 && readsBody(route) {
+		e.add("body", "up to 10 MiB where Semel must read it")
+	}
+	e.add("idempotency", keyFacts(route.Idempotency, r.Method)...)
+	for _, limit := range route.Spends {
+		e.add("spend", limitFacts(limit, fmt.Sprintf("holds an estimate of %d", route.Estimate))...)
+	}
+	e.addCounts(route)
+	if events := route.Events; events != nil {
+		e.add("events", fmt.Sprintf("id at %q, scope %s, remembered for %s", events.ID, names(events.Scope), policy.FormatDuration(events.Remember)))
+	}
+	e.add("timeout", policy.FormatDuration(route.Timeout)+" of silence from the app")
+	e.add("errors", overrideFacts(route)...)
+	return e.String()
+}
+
+func verbatim(text string) string { return text }
+
+func names(dimensions []policy.Dimension) string {
+	return joined(mapped(dimensions, policy.Dimension.String))
+}
+
+func matchFacts(p *policy.Policy, route *policy.Route, r *http.Request) []string {
+	facts := []string{"none matches, so the defaults apply"}
+	position := slices.Index(p.Routes, route)
+	if position >= 0 {
+		facts[0] = fmt.Sprintf("%s (routes[%d])", strings.Join(route.Patterns, ", "), position)
+	}
+	if route.ContentType != "" {
+		facts = append(facts, "with Content-Type "+route.ContentType)
+	}
+	if route.AsSpelled {
+		facts = append(facts, "only as spelled, because it verifies no callers and the defaults do")
+	}
+	for i, other := range p.Routes {
+		typed := *r
+		typed.Header = http.Header{"Content-Type": {other.ContentType}}
+		if found, _, _ := p.Match(&typed, nil); other != route && other.ContentType != "" && found == other {
+			facts = append(facts, fmt.Sprintf("with --content-type %s, routes[%d] matches instead", other.ContentType, i))
+		}
+	}
+	return facts
+}
+
+func callerFacts(route *policy.Route) []string {
+	if len(route.Callers) == 0 {
+		return []string{"none: anonymous, and limited by address"}
+	}
+	return mapped(route.Callers, func(c *policy.Caller) string { return c.Name + ": " + identifiedBy(c) })
+}
+
+func identifiedBy(c *policy.Caller) string {
+	switch c.Kind {
+	case policy.HeaderCaller:
+		if len(c.Headers) == 0 {
+			return "anonymous, and limited by address"
+		}
+		return "the value of " + strings.Join(c.Headers, " or ") + ", unverified"
+	case policy.KeysCaller:
+		if c.KeyHeader != "" {
+			return fmt.Sprintf("a key in %s (%s on file)", c.KeyHeader, count(len(c.Keys), "key"))
+		}
+		return fmt.Sprintf("a bearer key (%s on file)", count(len(c.Keys), "key"))
+	case policy.VerifyCaller:
+		return fmt.Sprintf("asks the app at %s with %s, cached for %s", c.VerifyPath, joined(append([]string{"Host"}, c.Forward...)), policy.FormatDuration(c.Cache))
+	case policy.JWTCaller:
+		text := "a JWT"
+		if c.JWT.Issuer != "" {
+			text += " from " + c.JWT.Issuer
+		}
+		if c.JWT.Audience != "" {
+			text += " for the audience " + c.JWT.Audience
+		}
+		return text
+	case policy.SignedCaller:
+		return fmt.Sprintf("a Standard Webhooks signature (%s on file)", count(len(c.Sources), "source"))
+	case policy.OAuthCaller:
+		return "the client id of a token request, unverified"
+	default:
+		return "the Go function of this name"
+	}
+}
+
+func rateFacts(route *policy.Route) []string {
+	var facts []string
+	for _, charge := range route.Rates {
+		takes := "takes a slot"
+		if charge.Limit.IsRate() {
+			takes = fmt.Sprintf("costs %d", charge.Cost)
+		}
+		if charge.Limit.OnStoreError != policy.Local {
+			takes += "; on_store_error " + string(charge.Limit.OnStoreError)
+		}
+		facts = append(facts, limitFacts(charge.Limit, takes)...)
+	}
+	if len(facts) == 0 {
+		return []string{"no rates or slots"}
+	}
+	return facts
+}
+
+func limitFacts(limit *policy.Limit, takes string) []string {
+	facts := []string{fmt.Sprintf("%s: %s %s, per %s; %s", limit.Name, limit.Kind, limit.Rule.Describe(limit.Kind), names(limit.Per), takes)}
+	if limit.Shadow {
+		facts[0] += "; shadow, so it never refuses"
+	}
+	for _, tier := range limit.Tiers {
+		facts = append(facts, fmt.Sprintf("  when %s: %s", condition(tier, verbatim), tier.Rule.Describe(limit.Kind)))
+	}
+	return facts
+}
+
+func headerFacts(p *policy.Policy, route *policy.Route) []string {
+	var facts []string
+	for _, charge := range route.Rates {
+		switch limit := charge.Limit; {
+		case limit.Shadow || !limit.IsRate():
+		case limit.HeaderPrefix != "":
+			facts = append(facts, fmt.Sprintf("%s-Limit, -Remaining and -Reset for %s", limit.HeaderPrefix, limit.Name))
+		default:
+			for _, d := range dialectsOf(p) {
+				facts = appendNew(facts, fmt.Sprintf("%s (%s)", joined(mapped(d.fields, func(f field) string { return f.name })), d.name))
+			}
+		}
+	}
+	return facts
+}
+
+func keyFacts(keys *policy.Idempotency, method string) []string {
+	switch {
+	case keys == nil:
+		return nil
+	case method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions:
+		return []string{"does not apply to " + method}
+	}
+	onFailure := "on_failure " + string(keys.OnFailure)
+	if keys.OnFailure == policy.Recover && keys.Recover != "" {
+		onFailure += ", asking the app at " + keys.Recover
+	}
+	released := "no status frees the key"
+	if len(keys.Release) > 0 {
+		released = "the key is freed by " + strings.Join(mapped(keys.Release, strconv.Itoa), ", ")
+	}
+	return []string{
+		fmt.Sprintf("Idempotency-Key %s, scope %s", requirement(keys), names(keys.Scope)),
+		fmt.Sprintf("answers up to %s are kept for %s", policy.FormatSize(keys.MaxResponse), policy.FormatDuration(keys.TTL)),
+		onFailure, released,
+	}
+}
+
+func requirement(keys *policy.Idempotency) string {
+	if keys.Required {
+		return "required"
+	}
+	return "optional"
+}
+
+func (e *explanation) addCounts(route *policy.Route) {
+	if creates := route.Creates; creates != nil {
+		for _, limit := range creates.Limits {
+			e.add("creates", limitFacts(limit, fmt.Sprintf("keeps a place under the answer's %q", creates.ID))...)
+		}
+	}
+	if deletes := route.Deletes; deletes != nil {
+		frees := "frees path." + deletes.Param
+		if deletes.Anywhere {
+			frees += ", wherever it was counted"
+		}
+		for _, limit := range deletes.Limits {
+			e.add("deletes", limitFacts(limit, frees)...)
+		}
+	}
+}
+
+func overrideFacts(route *policy.Route) []string {
+	var facts []string
+	for _, code := range slices.Sorted(maps.Keys(route.Errors)) {
+		shown := refusalOn(route, code)
+		fact := fmt.Sprintf("%s is sent as %d %s", code, shown.Status, shown.Code)
+		if detail := route.Errors[code].Detail; detail != "" {
+			fact += fmt.Sprintf(": %q", detail)
+		}
+		facts = append(facts, fact)
+	}
+	return facts
+}
