@@ -37,5 +37,6 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newServeCommand(), newDemoCommand())
 	root.AddCommand(newCheckCommand(), newExplainCommand(), newDocsCommand(), newKeygenCommand())
+	root.AddCommand(newLimitsCommand(), newOperationsCommand())
 	return root
 }

@@ -1,16 +1,11 @@
 package gateway
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/semel/semel/internal/admin"
+)
 
 func (g *gateway) adminHandler() http.Handler {
-	// WIRE admin.New HERE
-	mux := http.NewServeMux()
-	mux.Handle("/checkpoints/", g.engine.Checkpoints())
-	mux.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		if g.draining.Load() || g.engine.Ready(r.Context()) != nil {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	})
-	return mux
+	return admin.New(admin.Config{Engine: g.engine, Metrics: g.metrics, Token: g.AdminToken, Logger: g.Logger, Draining: g.draining.Load})
 }

@@ -1,0 +1,75 @@
+// @ts-check
+// The admin API, as openapi.yaml describes it.
+
+/** @typedef {{name: string, kind: string, rule: string, per: string[], shadow: boolean}} Limit */
+/** @typedef {{admitted: number, refused: number, shadow_refused: number}} Decisions */
+/**
+ * @typedef {{host: string, started: string, now: string, in_flight: number, requests: number, replays: number,
+ *   refusals: Record<string, number>, limits: (Limit & Decisions)[]}} Activity
+ */
+/** @typedef {{draining: boolean, records: string, limits: string, interrupted?: number}} Status */
+/**
+ * @typedef {{limit: string, kind: string, owner: string, values: string[], rule: string, source: string, tier?: string,
+ *   expires?: string, note?: string, size?: number, used?: number, reset?: number}} Standing
+ */
+/**
+ * @typedef {{id: string, method: string, path: string, caller: string, attempt: number, on_failure: string,
+ *   cause?: string, started: string, checkpoints?: string[]}} Operation
+ */
+/**
+ * @template T
+ * @typedef {{items: T[], next?: string}} Page
+ */
+
+// Services that share an origin each have their own token.
+const tokenKey = `semel-token:${location.pathname}`;
+
+/** Tells of a token that was "refused", and of anything that the operator has "changed". */
+export const events = new EventTarget();
+
+export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
+
+/** @param {string} token */
+export const keepToken = (token) => sessionStorage.setItem(tokenKey, token.trim());
+
+export const forgetToken = () => sessionStorage.removeItem(tokenKey);
+
+/**
+ * Reads a path under v1/ or, given a body, posts to it.
+ * @template T
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<T>}
+ */
+export async function call(path, body) {
+  const token = sessionStorage.getItem(tokenKey);
+  // fetch sends each character of a header as one byte.
+  const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
+  const response = await fetch(`v1/${path}`, {
+    method: body ? "POST" : "GET",
+    headers: { Authorization: `Bearer ${bytes}`, "Content-Type": "application/json" },
+    body: body ? JSON.stringify(body) : null,
+    signal: AbortSignal.timeout(body ? 35_000 : 8_000),
+  }).catch(() => {
+    throw new Error("The gateway does not answer.");
+  });
+  if (response.status === 401 && token !== null && token === sessionStorage.getItem(tokenKey)) {
+    events.dispatchEvent(new Event("refused"));
+  }
+  if (!response.ok) {
+    const problem = await response.json().catch(() => ({}));
+    throw new Error(problem.detail ?? `The gateway answered ${response.status}.`);
+  }
+  return response.status === 204 ? /** @type {T} */ (undefined) : response.json();
+}
+
+/** @param {string} message */
+export function announceChange(message) {
+  events.dispatchEvent(new CustomEvent("changed", { detail: message }));
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {{kind: string}} limit */
+export const isDurable = ({ kind }) => kind === "spend" || kind === "count";

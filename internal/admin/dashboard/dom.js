@@ -1,0 +1,111 @@
+// @ts-check
+// Everything on the page is built from text nodes, so no value can become markup.
+
+/** @typedef {Node | string} Child */
+
+/**
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} type
+ * @returns {T}
+ */
+export function find(selector, type) {
+  const found = document.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`The page has no ${selector}.`);
+  return found;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag
+ * @param {string} className
+ * @param {...Child} children
+ */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * Shows text that a client chose, with its invisible characters spelled out.
+ * @param {string} text
+ */
+export function foreign(text) {
+  return element("bdi", "", text.replace(/[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`));
+}
+
+/**
+ * Leaves an unchanged text alone, so that a screen reader does not say it again.
+ * @param {string} selector
+ * @param {string} text
+ */
+export function setText(selector, text) {
+  const target = find(selector, HTMLElement);
+  if (target.textContent !== text) target.textContent = text;
+}
+
+/** @typedef {{key: string, cells: Child[][], action: string, about: string, act: () => void}} Row */
+
+/**
+ * Fills a table. A row keeps its button and its focus from one refresh to the next, and rows
+ * keep their order under the pointer or the focus, so that a refresh never changes what is pressed.
+ * @param {string} selector
+ * @param {Row[]} rows
+ */
+export function fillTable(selector, rows) {
+  const body = find(`${selector} tbody`, HTMLTableSectionElement);
+  const focused = body.querySelector(":focus");
+  const pinned = body.matches(":hover") || focused?.matches(":focus-visible");
+  const old = new Map([...body.rows].map((tr) => [tr.dataset.key, tr]));
+  const wanted = rows.map((row) => {
+    const tr = old.get(row.key) ?? newRow(row);
+    old.delete(row.key);
+    row.cells.forEach((children, i) => {
+      const cell = element("td", "", ...children);
+      if (!tr.cells[i]?.isEqualNode(cell)) tr.cells[i]?.replaceWith(cell);
+    });
+    const button = tr.querySelector("button");
+    if (button) button.onclick = row.act;
+    return tr;
+  });
+  old.forEach((tr) => tr.remove());
+  wanted.forEach((tr, i) => {
+    if (pinned && !tr.isConnected) body.append(tr);
+    if (!pinned && body.rows[i] !== tr) body.insertBefore(tr, body.rows[i] ?? null);
+  });
+  if (focused && !focused.isConnected) body.closest("section")?.querySelector("h2")?.focus();
+}
+
+/** @param {Row} row */
+function newRow(row) {
+  const button = element("button", "", row.action);
+  button.ariaLabel = `${row.action} ${row.about}`;
+  const tr = element("tr", "", ...row.cells.map(() => element("td", "")), element("td", "", button));
+  tr.dataset.key = row.key;
+  return tr;
+}
+
+/** @param {number} n */
+export const number = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
+
+/** @param {number} seconds */
+export function span(seconds) {
+  const s = Math.max(0, Math.round(seconds));
+  if (s < 100) return `${s} s`;
+  if (s < 6000) return `${Math.round(s / 60)} min`;
+  if (s < 172_800) return `${Math.round(s / 3600)} h`;
+  return `${Math.round(s / 86_400)} days`;
+}
+
+/**
+ * @param {string} time in RFC 3339
+ * @param {string} now the gateway's clock, which the browser's may differ from
+ */
+export function relative(time, now) {
+  const seconds = (Date.parse(time) - Date.parse(now)) / 1000;
+  const text = element("time", "", seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`);
+  text.title = text.dateTime = time;
+  return text;
+}

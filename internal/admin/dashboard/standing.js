@@ -1,0 +1,36 @@
+// @ts-check
+// The ways in which an owner's standing is shown.
+import { element, foreign, number, span } from "./dom.js";
+
+/** @typedef {import("./api.js").Standing} Standing */
+
+/** @param {Standing} standing */
+export const ownerName = (standing) => standing.values.join(" ") || "everyone";
+
+/** @param {Standing} standing */
+export const fullness = ({ size = 0, used = 0 }) => (size > 0 ? used / size : Math.min(1, used));
+
+/** @param {Standing} standing */
+export function gauge(standing) {
+  if (standing.size === undefined) return element("small", "", standing.rule === "exempt" ? "Not counted." : "");
+  const share = fullness(standing);
+  const fill = element("div", "");
+  fill.style.width = `${Math.min(100, 100 * share)}%`;
+  const figures = element("b", "", `${number(standing.used ?? 0)} of ${number(standing.size)}`);
+  const reset = standing.reset ? `${standing.kind === "spend" ? "renews" : "more"} in ${span(standing.reset)}` : "";
+  const level = share >= 1 ? "full" : share >= 0.8 ? "near" : "";
+  return element("div", `gauge ${level}`, element("div", "spread", figures, element("span", "", reset)), element("div", "track", fill));
+}
+
+/** @param {Standing} standing */
+export function summary(standing) {
+  const source = { override: "an override", tier: `the tier ${standing.tier}` }[standing.source] ?? "the limit itself";
+  const until = standing.expires ? `, until ${new Date(standing.expires).toLocaleString()}` : "";
+  return element(
+    "div",
+    "",
+    element("p", "", element("b", "", foreign(ownerName(standing))), ` has ${standing.rule}, from ${source}${until}.`),
+    gauge(standing),
+    element("small", "", standing.note ?? ""),
+  );
+}

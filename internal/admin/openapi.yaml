@@ -1,0 +1,330 @@
+openapi: 3.1.0
+info:
+  title: Semel admin API
+  version: "1"
+  description: >-
+    Served by the admin listener when SEMEL_ADMIN_TOKEN is set. Owners are named in a request's body and never
+    in its URL, because a value may be a credential. A body is at most 32 MiB.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:8081
+security:
+  - token: []
+
+paths:
+  /v1/limits:
+    get:
+      operationId: listLimits
+      summary: The policy's limits, by name
+      responses:
+        "200":
+          description: All of them, in one page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/nearest:
+    get:
+      operationId: listNearest
+      summary: The owners that have used most of a limit
+      description: A spend or a count is read from the store. Other kinds go by what this gateway has seen.
+      parameters: [{$ref: "#/components/parameters/limit"}, {$ref: "#/components/parameters/n"}]
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/show:
+    post:
+      operationId: showOwner
+      summary: An owner's rule, its source and what is left; nothing is charged
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Selector"
+              properties:
+                attributes:
+                  type: object
+                  additionalProperties: {type: string}
+                  description: The caller's attributes, to choose a tier by.
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/reset:
+    post:
+      operationId: resetOwner
+      summary: Forget what an owner has used
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/set:
+    post:
+      operationId: setOverride
+      summary: Give an owner a rule of its own
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Selector"
+              required: [to]
+              properties:
+                to: {type: string, description: A rule of the limit's kind., examples: [40/s, 5000/month, "8"]}
+                burst: {type: integer, description: For a bucket; by default the rate's count.}
+                for: {type: string, description: How long it lasts; by default until it is unset., examples: [24h, 7d]}
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/unset:
+    post:
+      operationId: unsetOverride
+      summary: Remove an override, even one whose limit has left the policy
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/limits/{limit}/import:
+    post:
+      operationId: importCount
+      summary: Replace the resources that an owner's count holds
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Selector"
+              required: [ids]
+              properties:
+                ids: {type: array, items: {type: string, minLength: 1}}
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides:
+    get:
+      operationId: listOverrides
+      summary: The overrides, by limit and owner, without usage
+      parameters:
+        - {name: limit, in: query, schema: {type: string}, description: Only those of this limit.}
+        - $ref: "#/components/parameters/cursor"
+        - $ref: "#/components/parameters/n"
+      responses:
+        "200": {$ref: "#/components/responses/Standings"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/operations:
+    get:
+      operationId: listOperations
+      summary: Running and interrupted operations, the oldest first
+      parameters:
+        - {name: state, in: query, schema: {enum: [running, interrupted]}}
+        - $ref: "#/components/parameters/cursor"
+        - $ref: "#/components/parameters/n"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Operation"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/operations/{id}:
+    get:
+      operationId: showOperation
+      summary: One operation, in any state
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200":
+          description: The operation.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Operation"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/operations/{id}/resolve:
+    post:
+      operationId: resolveOperation
+      summary: Settle an interrupted operation
+      description: One that is running or already settled gets 409 operation_not_resolvable.
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              oneOf: [{required: [rerun]}, {required: [status]}]
+              properties:
+                rerun: {const: true, description: The client's next retry runs the request again.}
+                status: {type: integer, minimum: 200, maximum: 599, description: Retries get this answer.}
+                headers: {type: object, additionalProperties: {type: array, items: {type: string}}}
+                body: {type: string}
+                body_base64: {type: string, contentEncoding: base64, description: In place of body.}
+      responses:
+        "204": {description: Resolved.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/activity:
+    get:
+      operationId: showActivity
+      summary: What this gateway has counted since it started
+      responses:
+        "200":
+          description: The counts.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Activity"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: showStatus
+      summary: The state of the stores, and how many overrides and interrupted operations there are
+      responses:
+        "200":
+          description: The state.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/openapi.yaml:
+    get:
+      operationId: showOpenAPI
+      summary: This file
+      responses:
+        "200": {description: This file., content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    limit: {name: limit, in: path, required: true, schema: {type: string}}
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    cursor: {name: cursor, in: query, schema: {type: string}, description: The `next` of the page before.}
+    "n": {name: "n", in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+  requestBodies:
+    Selector:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Selector"}
+  responses:
+    Standings:
+      description: One item for each owner.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [items]
+            properties:
+              items: {type: array, items: {$ref: "#/components/schemas/Standing"}}
+              next: {$ref: "#/components/schemas/Next"}
+    Problem:
+      description: An RFC 9457 problem.
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            required: [type, title, status, detail, code, retryable, action]
+            properties:
+              type: {type: string}
+              title: {type: string}
+              status: {type: integer}
+              detail: {type: string}
+              code: {type: string, examples: [unauthenticated, not_found, body_invalid, operation_not_resolvable, store_unavailable]}
+              retryable: {type: boolean}
+              action: {type: string}
+  schemas:
+    Next: {type: string, description: The cursor of the following page; absent on the last.}
+    Kind: {enum: [window, bucket, concurrent, spend, count]}
+    Selector:
+      type: object
+      properties:
+        values: {type: array, items: {type: string}, description: One for each `per` name of the limit; none for `everyone`.}
+        caller: {type: string, description: The caller definition that an id belongs to; by default each that reaches the limit.}
+        owner: {type: string, description: In place of values; an `owner` from a list.}
+    Limit:
+      type: object
+      required: [name, kind, rule, per, shadow, tiers]
+      properties:
+        name: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        rule: {type: string}
+        per: {type: array, items: {type: string}, description: Empty for `everyone`.}
+        shadow: {type: boolean}
+        tiers:
+          type: array
+          items: {type: object, properties: {when: {type: string}, rule: {type: string}}}
+    Standing:
+      type: object
+      required: [limit, kind, owner, values, rule, source]
+      properties:
+        limit: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        owner: {type: string, description: The values in the form that is stored.}
+        values: {type: array, items: {type: string}}
+        rule: {type: string, description: The rule in force.}
+        source: {enum: [override, tier, limit]}
+        tier: {type: string, description: The tier's condition.}
+        expires: {type: string, format: date-time, description: When the override ends.}
+        note: {type: string}
+        size: {type: integer, description: Absent with used and remaining where the owner is exempt or usage was not read.}
+        used: {type: integer}
+        remaining: {type: integer}
+        reset: {type: integer, description: Seconds until more is free.}
+    Operation:
+      type: object
+      required: [id, state]
+      properties:
+        id: {type: string}
+        state: {type: string}
+        route: {type: string}
+        method: {type: string}
+        path: {type: string}
+        caller: {type: string}
+        attempt: {type: integer}
+        on_failure: {enum: [hold, recover, rerun]}
+        cause: {type: string, description: Why it was interrupted.}
+        started: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        status: {type: integer, description: Of the stored answer.}
+        checkpoints: {type: array, items: {type: string}}
+    Activity:
+      type: object
+      required: [host, started, now, in_flight, requests, replays, refusals, limits]
+      properties:
+        host: {type: string}
+        started: {type: string, format: date-time}
+        now: {type: string, format: date-time}
+        in_flight: {type: integer}
+        requests: {type: integer}
+        replays: {type: integer}
+        refusals: {type: object, additionalProperties: {type: integer}, description: By code.}
+        limits:
+          type: array
+          items:
+            $ref: "#/components/schemas/Limit"
+            properties:
+              admitted: {type: integer}
+              refused: {type: integer}
+              shadow_refused: {type: integer}
+    Status:
+      type: object
+      required: [ready, draining, records, limits, overrides]
+      properties:
+        ready: {type: boolean}
+        draining: {type: boolean}
+        records: {enum: [up, down]}
+        limits: {enum: [up, down]}
+        overrides: {type: integer}
+        interrupted: {type: integer, description: Absent while the record store is down.}

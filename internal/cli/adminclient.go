@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/problem"
+)
+
+// adminClient calls a gateway's admin API, for `limits` and `operations`.
+type adminClient struct {
+	url    string
+	asJSON bool
+}
+
+// adminHTTP follows no redirect: a login page's 200 must not count as a change that was made.
+var adminHTTP = &http.Client{
+	Timeout:       time.Minute,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func newAdminClient(cmd *cobra.Command) *adminClient {
+	c := &adminClient{}
+	cmd.PersistentFlags().StringVar(&c.url, "admin-url", "", "where the admin listener is reached (SEMEL_ADMIN_URL; default http://127.0.0.1:8081)")
+	cmd.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print JSON")
+	// Without these, cobra answers a mistyped subcommand with the help and exit status 0.
+	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	return c
+}
+
+// adminRefusal is a problem that the admin API sent.
+type adminRefusal struct {
+	Code   problem.Code `json:"code"`
+	Detail string       `json:"detail"`
+}
+
+func (r *adminRefusal) Error() string { return harmless(r.Detail) }
+
+func (c *adminClient) base() (*url.URL, error) {
+	text := cmp.Or(c.url, os.Getenv("SEMEL_ADMIN_URL"), "http://127.0.0.1:8081")
+	base, err := url.Parse(strings.TrimRight(text, "/"))
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" || base.RawQuery+base.Fragment != "" {
+		return nil, errors.New("--admin-url must be a URL such as http://127.0.0.1:8081")
+	}
+	return base, nil
+}
+
+// call sends body, if there is one, as a POST, and reads the answer into result, if there is one.
+func (c *adminClient) call(ctx context.Context, path string, body, result any) error {
+	base, err := c.base()
+	if err != nil {
+		return err
+	}
+	token := strings.TrimSpace(os.Getenv("SEMEL_ADMIN_TOKEN"))
+	if token == "" {
+		return errors.New("set SEMEL_ADMIN_TOKEN to the token that the gateway was started with")
+	}
+	method, content := http.MethodGet, []byte(nil)
+	if body != nil {
+		method = http.MethodPost
+		if content, err = json.Marshal(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, base.String()+"/v1/"+path, bytes.NewReader(content))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := adminHTTP.Do(request)
+	if err != nil {
+		return fmt.Errorf("no answer from the admin listener at %s (see --admin-url): %w", base.Redacted(), errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if err = readAdminAnswer(response, result); errors.Is(err, errNotAdmin) {
+		return fmt.Errorf("%s answered %d, but %w (see --admin-url)", base.Redacted(), response.StatusCode, err)
+	}
+	return err
+}
+
+var errNotAdmin = errors.New("it is not Semel's admin listener")
+
+func readAdminAnswer(response *http.Response, result any) error {
+	content, err := io.ReadAll(response.Body)
+	var refusal adminRefusal
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the admin listener's answer: %w", err)
+	case response.Header.Get(admin.VersionHeader) == "":
+		return errNotAdmin
+	case response.StatusCode == http.StatusNoContent:
+		return nil
+	case response.StatusCode == http.StatusOK:
+		return json.Unmarshal(content, result)
+	case json.Unmarshal(content, &refusal) == nil && refusal.Detail != "":
+		return &refusal
+	default:
+		return fmt.Errorf("the admin listener answered %d", response.StatusCode)
+	}
+}
+
+// allPages follows a list to its end.
+func allPages[T any](ctx context.Context, c *adminClient, path string, query url.Values) ([]T, error) {
+	items := []T{}
+	for {
+		var page admin.Page[T]
+		if err := c.call(ctx, path+"?"+query.Encode(), nil, &page); err != nil {
+			return nil, err
+		}
+		if items = append(items, page.Items...); page.Next == "" {
+			return items, nil
+		}
+		query.Set("cursor", page.Next)
+	}
+}
+
+// pathSegment escapes a name so that even "" or ".." is looked up, and gets the API's own answer.
+func pathSegment(name string) string {
+	return strings.ReplaceAll(url.PathEscape(cmp.Or(name, " ")), ".", "%2E")
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/idempotency"
+	"github.com/semel/semel/internal/problem"
+)
+
+func newOperationsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "operations",
+		Short: "Find and settle keyed requests whose outcome is unknown",
+		Long:  "Find and settle keyed requests whose outcome is unknown, on a running gateway.\nThe gateway's token is read from SEMEL_ADMIN_TOKEN.",
+	}
+	c := newAdminClient(cmd)
+	cmd.AddCommand(listOperationsCommand(c), showOperationCommand(c), resolveOperationsCommand(c))
+	return cmd
+}
+
+func listOperationsCommand(c *adminClient) *cobra.Command {
+	var state string
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the running and the interrupted operations, the oldest first", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			operations, err := allPages[idempotency.Summary](cmd.Context(), c, "operations", url.Values{"state": {state}})
+			switch {
+			case err != nil:
+				return err
+			case c.asJSON:
+				return writeHarmlessJSON(cmd.OutOrStdout(), operations)
+			case len(operations) == 0:
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "No operation is %s.\n", cmp.Or(state, "running or interrupted"))
+				return err
+			}
+			rows := [][]string{{"ID", "STATE", "AGE", "ATTEMPT", "ON FAILURE", "CALLER", "REQUEST"}}
+			for _, op := range operations {
+				rows = append(rows, []string{
+					op.ID, op.State, roughly(time.Since(op.Started)), fmt.Sprint(op.Attempt), string(op.OnFailure), cmp.Or(op.Caller, "-"), op.Method + " " + op.Path,
+				})
+			}
+			return writeColumns(cmd.OutOrStdout(), rows)
+		},
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only those that are running, or interrupted")
+	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions([]string{"running", "interrupted"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func showOperationCommand(c *adminClient) *cobra.Command {
+	return &cobra.Command{
+		Use: "show ID", Short: "Show one operation, in any state", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var op idempotency.Summary
+			if err := c.call(cmd.Context(), "operations/"+pathSegment(args[0]), nil, &op); err != nil {
+				return err
+			}
+			if c.asJSON {
+				return writeHarmlessJSON(cmd.OutOrStdout(), op)
+			}
+			rows := [][]string{
+				{"id", op.ID}, {"state", op.State}, {"cause", op.Cause}, {"request", op.Method + " " + op.Path}, {"route", op.Route},
+				{"caller", op.Caller}, {"attempt", fmt.Sprint(op.Attempt)}, {"on_failure", string(op.OnFailure)},
+				{"checkpoints", strings.Join(op.Checkpoints, ", ")}, {"started", op.Started.Format(time.RFC3339)},
+			}
+			if !op.Expires.IsZero() {
+				rows = append(rows, []string{"expires", op.Expires.Format(time.RFC3339)})
+			}
+			if op.Status != 0 {
+				rows = append(rows, []string{"status", fmt.Sprint(op.Status)})
+			}
+			return writeColumns(cmd.OutOrStdout(), slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
+		},
+	}
+}
+
+func resolveOperationsCommand(c *adminClient) *cobra.Command {
+	var (
+		resolution admin.Resolution
+		file       string
+		headers    []string
+	)
+	cmd := &cobra.Command{
+		Use:   "resolve ID... (--rerun | --status N [--body FILE])",
+		Short: "Settle interrupted operations, once you know what the app did",
+		Long: `Settle interrupted operations, once you know what the app did.
+
+If it did nothing, --rerun lets the client's next retry run the request.
+If it did the work, --status and --body are the answer that retries get.`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, ids []string) (err error) {
+			if resolution.Headers, err = parseAnswerHeaders(headers); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("body") {
+				if resolution.BodyBase64, err = readFileOrStdin(cmd, file); err != nil {
+					return err
+				}
+			}
+			// An editor's byte-order mark would make the answer unreadable to most clients.
+			if bare := bytes.TrimPrefix(resolution.BodyBase64, []byte("\uFEFF")); json.Valid(bare) {
+				resolution.BodyBase64 = bare
+			}
+			return resolveEach(cmd, c, ids, resolution)
+		},
+	}
+	cmd.Flags().BoolVar(&resolution.Rerun, "rerun", false, "let the next retry run the request again")
+	cmd.Flags().IntVar(&resolution.Status, "status", 0, "the status of the answer that retries get")
+	cmd.Flags().StringVar(&file, "body", "", "a file with that answer's body; - for standard input")
+	cmd.Flags().StringArrayVar(&headers, "header", nil, "a header of that answer, as 'Name: value'; may be repeated")
+	cmd.MarkFlagsOneRequired("rerun", "status")
+	for _, other := range []string{"status", "body", "header"} {
+		cmd.MarkFlagsMutuallyExclusive("rerun", other)
+	}
+	return cmd
+}
+
+func parseAnswerHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return nil, errors.New("write each --header as 'Name: value'")
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+// resolveEach goes on past an operation that is refused, and stops at an error that the rest would share.
+func resolveEach(cmd *cobra.Command, c *adminClient, ids []string, resolution admin.Resolution) (failure error) {
+	outcome := fmt.Sprintf("retries get the %d answer", resolution.Status)
+	if resolution.Rerun {
+		outcome = "the next retry runs it again"
+	}
+	resolved := []string{}
+	for _, id := range ids {
+		err := c.call(cmd.Context(), "operations/"+pathSegment(id)+"/resolve", resolution, nil)
+		if refusal, ok := errors.AsType[*adminRefusal](err); ok && (refusal.Code == problem.NotFound || refusal.Code == problem.NotResolvable) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "semel: %s: %v (%s)\n", harmless(id), err, refusal.Code)
+			failure = exitError(1)
+			continue
+		}
+		if err != nil {
+			failure = err
+			break
+		}
+		if resolved = append(resolved, id); !c.asJSON {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is resolved: %s.\n", harmless(id), outcome)
+		}
+	}
+	if c.asJSON {
+		return cmp.Or(writeHarmlessJSON(cmd.OutOrStdout(), resolved), failure)
+	}
+	return failure
+}
