@@ -1,0 +1,40 @@
+package decisions
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/semel/semel/internal/limit"
+	lt "github.com/semel/semel/internal/limit/limittest"
+	"github.com/semel/semel/internal/policy"
+	"github.com/semel/semel/internal/store/redis"
+	"github.com/semel/semel/internal/testserver"
+)
+
+// BenchmarkRedis gives each limiter a new server, 64 goroutines and 1,000 callers.
+func BenchmarkRedis(b *testing.B) {
+	keys := callers(1000)
+	b.Run("semel, three limits", func(b *testing.B) {
+		store, err := redis.Open(b.Context(), testserver.Redis(b).URL, nil)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { _ = store.Close() })
+		perOrg, window := roomyBucket(), lt.Denying(lt.Window(1_000_000, time.Minute))
+		perOrg.Per = []policy.Dimension{{Kind: policy.ByAttribute, Name: "org"}}
+		measure(b, semel(lt.NewRig(b, limit.Config{Store: store}), roomyBucket(), perOrg, window), keys, connections())
+	})
+	b.Run("redis_rate, one limit", func(b *testing.B) {
+		client := goredis.NewClient(&goredis.Options{Addr: testserver.Redis(b).Addr, PoolSize: 64})
+		b.Cleanup(func() { _ = client.Close() })
+		limiter, rule := redis_rate.NewLimiter(client), redis_rate.Limit{Rate: 1, Period: time.Second, Burst: roomy}
+		measure(b, shared(func(key string) bool {
+			result, err := limiter.Allow(context.Background(), key, rule)
+			return err == nil && result.Allowed == 1
+		}), keys, connections())
+	})
+}
