@@ -145,7 +145,7 @@ func newTemplate(ctx context.Context, job queue.Job, header http.Header) (*http.
 		req.Header.Set("Content-Type", "application/json")
 	}
 	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
-	return req, attempt.Check(req.URL, req.Header)
+	return req, attempt.CheckHeader(req.Header)
 }
 
 // acquire waits for the job's lock. It returns the job's counts from before the wait.

@@ -63,9 +63,9 @@ func (j Job) resolve() (queue.Job, error) {
 	if j.BareArray {
 		s.Items = ""
 	}
-	target, _ := url.Parse(j.URL) // its error would quote the URL; Check refuses nil
+	target, _ := url.Parse(j.URL) // its error would quote the URL; CheckURL refuses nil
 	err := cmp.Or(
-		attempt.Check(target, nil), attempt.CheckKeyHeader(s.KeyHeader),
+		attempt.CheckURL(target), attempt.CheckKeyHeader(s.KeyHeader),
 		eventbatch.CheckPointer("items", s.Items), eventbatch.CheckPointer("id", s.ID), eventbatch.CheckPointer("feed", s.Feed),
 	)
 	switch {

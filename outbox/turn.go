@@ -79,7 +79,7 @@ func (t *turn) send(ctx context.Context) error {
 	}
 	req := attempt.Request{
 		HTTP: t.template, Limit: eventbatch.MaxAnswer, Previous: t.items[0].Last,
-		Waiting: func(until time.Time) { t.tally.wait("the rate limit", until) },
+		Waiting: func(until time.Time) { t.tally.wait("rate limit", until) },
 	}
 	if t.job.Batch > 0 {
 		bodies := make([][]byte, len(t.items))
@@ -204,7 +204,7 @@ func (t *turn) sleep(item *queue.Item, next time.Time) {
 	if t.result.Wake = next; item.First.Add(t.job.GiveUp).Before(next) {
 		t.result.Wake = item.First.Add(t.job.GiveUp)
 	}
-	t.tally.wait("a retry after "+item.Reason, t.result.Wake)
+	t.tally.wait(item.Reason, t.result.Wake)
 }
 
 func (t *turn) buryUncertain(item *queue.Item) {

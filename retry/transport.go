@@ -117,7 +117,7 @@ func (t *Transport) prepare(req *http.Request) (*call, error) {
 			return nil, fmt.Errorf("the request's body has %d bytes, but its ContentLength is %d", size, req.ContentLength)
 		}
 	}
-	if err := attempt.Check(req.URL, req.Header); err != nil {
+	if err := cmp.Or(attempt.CheckURL(req.URL), attempt.CheckHeader(req.Header)); err != nil {
 		return nil, err
 	}
 	if attempt.IsRead(req.Method) {

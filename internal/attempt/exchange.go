@@ -29,7 +29,7 @@ func (c *Client) exchange(req Request, token *token) (o Outcome) {
 		}
 		resp, mayHaveLeft, err := c.send(out)
 		if err != nil {
-			err = cmp.Or(context.Cause(ctx), withoutURL(err))
+			err = cmp.Or(context.Cause(ctx), WithoutURL(err))
 			cancel(nil)
 			return Outcome{Verdict: BackOff, Err: err, Reason: err.Error(), MayHaveRun: mayHaveLeft, sent: sent}
 		}

@@ -44,8 +44,8 @@ func scrub(text string, sent http.Header) string {
 // Scrub makes a server's words fit to store and print: without what the attempt's headers held.
 func (o Outcome) Scrub(text string) string { return scrub(text, o.sent) }
 
-// withoutURL unwraps the error in which http.Client quotes a URL, whose query may hold a secret.
-func withoutURL(err error) error {
+// WithoutURL unwraps the error in which http.Client quotes a URL, whose query may hold a secret.
+func WithoutURL(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return wrapped.Err
 	}

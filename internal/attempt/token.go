@@ -74,7 +74,7 @@ func (t *tokens) get(ctx context.Context) (*token, *Outcome, error) {
 func tokenFailure(err error) *Outcome {
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok || refusal.Response == nil {
-		return &Outcome{Verdict: BackOff, Err: err, Reason: "getting a token: " + withoutURL(err).Error()}
+		return &Outcome{Verdict: BackOff, Err: err, Reason: "getting a token: " + WithoutURL(err).Error()}
 	}
 	// The body is left out, since it may repeat the client's secret.
 	status := refusal.Response.StatusCode

@@ -103,11 +103,16 @@ func (c *Client) send(out *http.Request) (resp *http.Response, mayHaveLeft bool,
 	return resp, !ok || failure.Op != "dial", err
 }
 
-// Check finds what would make every attempt at a request fail before it left. Its errors quote no value.
-func Check(u *url.URL, header http.Header) error {
+// CheckURL refuses a URL that no attempt could reach, without quoting it.
+func CheckURL(u *url.URL) error {
 	if u == nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return errors.New("the URL must begin with http:// or https:// and a host")
 	}
+	return nil
+}
+
+// CheckHeader refuses a header that no attempt could send, without quoting a value.
+func CheckHeader(header http.Header) error {
 	for name, values := range header {
 		if !httpguts.ValidHeaderFieldName(name) {
 			return errors.New("a header's name is empty, or holds a character that names cannot")

@@ -38,5 +38,6 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newServeCommand(), newDemoCommand())
 	root.AddCommand(newCheckCommand(), newExplainCommand(), newDocsCommand(), newKeygenCommand())
 	root.AddCommand(newLimitsCommand(), newOperationsCommand())
+	root.AddCommand(newSendCommand(), newOutboxCommand())
 	return root
 }

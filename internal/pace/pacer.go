@@ -20,6 +20,8 @@ const (
 	overtaking = 100 * time.Millisecond
 	// longestPause bounds the harm of a wrong header: after it, one request goes to ask again.
 	longestPause = time.Hour
+	// spreadOver is how many of the last requests are spread out.
+	spreadOver = 5
 	// windowMemory is how long spreading stays off once it has proved useless.
 	windowMemory = 30 * time.Second
 )
@@ -39,7 +41,7 @@ type Pacer struct {
 	known     bool
 	remaining int64
 	cost      int64     // how much of it one request takes, as far as refusals have shown
-	mostSeen  int64     // the largest fall from one reading to the next, which bounds cost
+	leastFall int64     // from one reading to the next in a burst, or 0
 	readSent  time.Time // when the request that brought the reading left
 	resetAt   time.Time
 	spread    time.Duration // the wait with nothing left, of which the others are fractions
@@ -51,6 +53,7 @@ type Ticket struct {
 	pacer   *Pacer
 	sent    time.Time
 	lowest  int64 // of the readings that arrived while it flew, or -1
+	inBurst bool  // it left with plenty to spare
 	wasLast bool  // it waited, and then took the last request left
 }
 
@@ -99,14 +102,14 @@ func (p *Pacer) take(now time.Time) (*Ticket, time.Time) {
 			at = later(at, later(p.resetAt, p.lastSent.Add(time.Second))) // or until an answer says more
 		case left <= 0:
 			at = later(at, p.resetAt)
-		case left < 5 && now.After(p.plainTill):
+		case left < spreadOver && now.After(p.plainTill):
 			at, wasLast = later(at, p.lastSent.Add(p.spread>>(2*left))), left == 1
 		}
 	}
 	if at.After(now) {
 		return nil, at
 	}
-	ticket := &Ticket{pacer: p, sent: now, lowest: -1, wasLast: wasLast}
+	ticket := &Ticket{pacer: p, sent: now, lowest: -1, inBurst: p.known && p.remaining/p.cost >= spreadOver, wasLast: wasLast}
 	if len(p.flying) == 0 {
 		p.firstSent = now
 	}
@@ -142,8 +145,8 @@ func (t *Ticket) Done(answer Answer) {
 	if answer.Hold > 0 {
 		p.heldUntil, p.plainTill = later(p.heldUntil, now.Add(answer.Hold)), time.Time{}
 	}
-	if left := answer.Reading.Remaining; answer.Read && answer.Hold > 0 && left < p.mostSeen {
-		p.cost = max(p.cost, left+1) // refused with some left, so a request takes more than that
+	if answer.Read && answer.Hold > 0 && answer.Reading.Remaining < p.leastFall {
+		p.cost = p.leastFall // refused with less left than any request has taken
 	}
 	switch {
 	case p.readSent.Sub(t.sent) >= overtaking: // a slow answer: a newer reading includes it
@@ -163,8 +166,8 @@ func (p *Pacer) adopt(t *Ticket, r Reading, now time.Time) {
 			other.lowest = r.Remaining
 		}
 	}
-	if p.known && t.lowest < 0 && len(p.flying) == 0 {
-		p.mostSeen = max(p.mostSeen, p.remaining-r.Remaining)
+	if fall := p.remaining - r.Remaining; t.inBurst && fall > 0 && (p.leastFall == 0 || fall < p.leastFall) {
+		p.leastFall = fall
 	}
 	if t.wasLast && r.Remaining < p.cost && p.heldUntil.Before(now) {
 		p.plainTill = now.Add(windowMemory) // nothing came back during the waits: a window, or a slow bucket

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/attempt"
+	"github.com/semel/semel/outbox"
+)
+
+func newOutboxListCommand() *cobra.Command {
+	var state string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list [URL]",
+		Short: "Show what is queued, and the dead letters and why",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if state != "" && state != string(outbox.Queued) && state != string(outbox.Dead) {
+				return fmt.Errorf("--state is queued or dead, not %q; delivered items are not kept", state)
+			}
+			return withOutboxJobs(cmd, firstArgument(args), func(box *outbox.Outbox, jobs []outbox.JobStatus) error {
+				out := bufio.NewWriter(cmd.OutOrStdout())
+				list := listOutboxTable
+				if asJSON {
+					list = listOutboxJSON
+				}
+				return cmp.Or(list(out, jobs, func(job outbox.Job) outboxItems {
+					return box.List(cmd.Context(), job, outbox.State(state))
+				}), out.Flush())
+			})
+		},
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only the items in this `state`: queued or dead")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array, with each item's body")
+	return cmd
+}
+
+type outboxItems = iter.Seq2[outbox.Item, error]
+
+// listOutboxJSON writes an item at a time, since there may be millions.
+func listOutboxJSON(out io.Writer, jobs []outbox.JobStatus, itemsOf func(outbox.Job) outboxItems) error {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	fmt.Fprint(out, "[")
+	before, end := "\n", "]"
+	for _, job := range jobs {
+		shown := shownURL(job.URL)
+		for item, err := range itemsOf(job.Job) {
+			line.Reset()
+			item.URL = shown
+			if err = cmp.Or(err, encoder.Encode(item)); err != nil {
+				return err
+			}
+			fmt.Fprintf(out, "%s%s", before, bytes.TrimSpace(line.Bytes()))
+			before, end = ",\n", "\n]"
+		}
+	}
+	_, err := fmt.Fprintln(out, end)
+	return err
+}
+
+func listOutboxTable(out io.Writer, jobs []outbox.JobStatus, itemsOf func(outbox.Job) outboxItems) error {
+	if len(jobs) == 0 {
+		fmt.Fprintln(out, "The outbox is empty.")
+	}
+	for _, job := range jobs {
+		fmt.Fprintf(out, "%s: %d queued, %d dead, %d delivered\n", jobTitle(job.Job), job.Queued, job.Dead, job.Delivered)
+		table, rows := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), 0
+		for item, err := range itemsOf(job.Job) {
+			if err != nil {
+				return err
+			}
+			if rows%1000 == 0 { // a table is held in memory until it is flushed
+				_ = table.Flush()
+				fmt.Fprintln(table, "  ID\tSTATE\tATTEMPTS\tITEM\tREASON")
+			}
+			rows++
+			preview := []rune(attempt.Printable(cmp.Or(item.Event, string(item.Body[:min(len(item.Body), 400)]))))
+			if len(preview) > 40 {
+				preview = append(preview[:39], '…')
+			}
+			fmt.Fprintf(table, "  %d\t%s\t%d\t%s\t%s\n", item.ID, item.State, item.Attempts, string(preview), item.Reason)
+		}
+		if err := table.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func jobTitle(job outbox.Job) string {
+	if job.Name == "" {
+		return shownURL(job.URL)
+	}
+	return fmt.Sprintf("%s, job %q", shownURL(job.URL), job.Name)
+}

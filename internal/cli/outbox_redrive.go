@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/outbox"
+)
+
+func newOutboxRedriveCommand() *cobra.Command {
+	var options outbox.RedriveOptions
+	cmd := &cobra.Command{
+		Use:   "redrive [URL] [ID...]",
+		Short: "Queue dead letters again",
+		Long: `Queues all dead letters again, or those of a URL or a job, or those with the ids that list shows.
+Each keeps its idempotency key. One that is uncertain may have run already, and needs --force.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var rawURL string
+			if strings.Contains(firstArgument(args), "://") {
+				rawURL, args = args[0], args[1:]
+			}
+			for _, arg := range args {
+				id, err := strconv.ParseInt(arg, 10, 64)
+				if err != nil {
+					return errors.New("an id is a number from the first column of `semel outbox list`")
+				}
+				options.IDs = append(options.IDs, id)
+			}
+			slices.Sort(options.IDs)
+			options.IDs = slices.Compact(options.IDs)
+			return withOutboxJobs(cmd, rawURL, func(box *outbox.Outbox, jobs []outbox.JobStatus) error {
+				return redriveJobs(cmd, box, jobs, options)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&options.Force, "force", false, "include the uncertain ones, which may then run twice")
+	return cmd
+}
+
+func redriveJobs(cmd *cobra.Command, box *outbox.Outbox, jobs []outbox.JobStatus, options outbox.RedriveOptions) error {
+	var queued, held int
+	for _, job := range jobs {
+		n, err := box.Redrive(cmd.Context(), job.Job, options)
+		if err != nil {
+			return err
+		}
+		queued, held = queued+n.Queued, held+n.Held
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Queued %s again.\n", counted(queued, "dead letter"))
+	printIfAny(cmd.OutOrStdout(), queued, "item", "To deliver the %s: semel outbox run%s", outboxArgument(cmd))
+	if held > 0 {
+		return fmt.Errorf("left %s as uncertain, since sending again could run a write twice; check with the API, then add --force", counted(held, "dead letter"))
+	}
+	if missing := len(options.IDs) - queued; missing > 0 {
+		return fmt.Errorf("found no dead letter for %s", counted(missing, "id"))
+	}
+	return nil
+}

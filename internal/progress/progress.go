@@ -1,0 +1,176 @@
+// Package progress shows how a delivery is going: as a bar on a terminal, and as occasional plain
+// lines anywhere else. It draws on a timer, so a fast delivery costs no more than a slow one.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/semel/semel/outbox"
+)
+
+const (
+	tick = 200 * time.Millisecond
+	// plainInterval is the time between plain lines while items flow.
+	plainInterval = 10 * time.Second
+	// rateSpan is how far back the rate looks.
+	rateSpan = 15 * time.Second
+	// worthTelling is the shortest wait that is shown; the rate limit's are mostly far shorter.
+	worthTelling = 700 * time.Millisecond
+	barWidth     = 12
+	steps        = 1000
+)
+
+// Display shows one delivery. What is written to it appears above the bar.
+type Display struct {
+	out     io.Writer
+	columns func() int // nil unless out is a terminal
+	stop    chan struct{}
+	stopped chan struct{}
+
+	stateMu sync.Mutex // apart from mu, so that a stalled terminal does not stall the delivery
+	state   outbox.Progress
+	waitAt  time.Time // when the current wait was announced
+
+	mu       sync.Mutex
+	bar      *progressbar.ProgressBar
+	samples  []sample
+	printed  time.Time
+	lastLine outbox.Progress
+}
+
+type sample struct {
+	at   time.Time
+	done int
+}
+
+// Start begins to show progress on out. Close must follow.
+func Start(out io.Writer) *Display {
+	d := &Display{out: out, stop: make(chan struct{}), stopped: make(chan struct{}), printed: time.Now()}
+	d.samples = []sample{{at: d.printed}}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		d.columns = func() int {
+			if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
+				return columns
+			}
+			return 80
+		}
+		d.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(barWidth),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
+	}
+	go func() {
+		defer close(d.stopped)
+		ticker := time.NewTicker(tick)
+		defer ticker.Stop()
+		for {
+			select {
+			case now := <-ticker.C:
+				d.draw(now)
+			case <-d.stop:
+				return
+			}
+		}
+	}()
+	return d
+}
+
+// Update takes the latest state.
+func (d *Display) Update(p outbox.Progress) {
+	d.stateMu.Lock()
+	defer d.stateMu.Unlock()
+	if !p.Until.Equal(d.state.Until) {
+		d.waitAt = time.Now()
+	}
+	d.state = p
+}
+
+func (d *Display) Write(line []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.erase()
+	return d.out.Write(line)
+}
+
+// Close removes the bar.
+func (d *Display) Close() {
+	close(d.stop)
+	<-d.stopped
+	_, _ = d.Write(nil)
+}
+
+func (d *Display) erase() {
+	if d.bar != nil {
+		fmt.Fprint(d.out, "\r\x1b[K")
+	}
+}
+
+func (d *Display) draw(now time.Time) {
+	d.stateMu.Lock()
+	p := d.state
+	if !p.Until.IsZero() && (p.Until.Before(now) || p.Until.Sub(d.waitAt) < worthTelling) {
+		p.Waiting, p.Until = "", time.Time{}
+	}
+	d.stateMu.Unlock()
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	done := p.Delivered + p.Dead
+	text := describe(p, d.rate(now, done), now)
+	if d.bar != nil {
+		d.drawBar(done, done+p.Queued, text)
+		return
+	}
+	// A stall is told at once, and then once for each retry; while items flow, a line now and then.
+	stalled := p.Waiting != "" && p.Delivered == d.lastLine.Delivered || p.Waiting != "" && d.lastLine.Waiting == ""
+	if since := now.Sub(d.printed); p != d.lastLine && (since >= plainInterval || stalled && (since >= time.Second || d.lastLine == outbox.Progress{})) {
+		fmt.Fprintln(d.out, text)
+		d.printed, d.lastLine = now, p
+	}
+}
+
+// drawBar writes the line itself: the library's would wrap in a narrow window, and knows nothing of waits.
+func (d *Display) drawBar(done, total int, text string) {
+	_ = d.bar.Set(min(steps*done/max(total, 1), steps-1)) // at its end the library would stop drawing
+	line := []rune(strings.TrimSpace(d.bar.String()) + " " + text)
+	// With wrapping off, even wide characters cannot spill onto a second row.
+	fmt.Fprintf(d.out, "\r\x1b[?7l%s\x1b[K\x1b[?7h", string(line[:min(len(line), d.columns()-1)]))
+}
+
+// rate returns the items a second of late.
+func (d *Display) rate(now time.Time, done int) float64 {
+	d.samples = append(d.samples, sample{now, done})
+	for len(d.samples) > 2 && now.Sub(d.samples[0].at) > rateSpan {
+		d.samples = d.samples[1:]
+	}
+	return float64(done-d.samples[0].done) / max(now.Sub(d.samples[0].at), tick).Seconds()
+}
+
+func describe(p outbox.Progress, rate float64, now time.Time) string {
+	done := p.Delivered + p.Dead
+	text := fmt.Sprintf("%d/%d", done, done+p.Queued)
+	if p.Dead > 0 {
+		text += fmt.Sprintf(", %d dead", p.Dead)
+	}
+	if rate > 0 {
+		precision := 0
+		if rate < 10 {
+			precision = 1
+		}
+		left := time.Duration(min(float64(p.Queued)/rate, 1e9)) * time.Second
+		text += fmt.Sprintf(", %.*f/s, %s left", precision, rate, left)
+	}
+	switch {
+	case !p.Until.IsZero():
+		text += fmt.Sprintf("; waiting %s: %s", max(p.Until.Sub(now).Round(time.Second), time.Second), p.Waiting)
+	case p.Waiting != "":
+		text += "; waiting: " + p.Waiting
+	}
+	return text
+}
