@@ -1,0 +1,44 @@
+//go:build unix
+
+package postgres
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/semel/semel/internal/record"
+	"github.com/semel/semel/internal/storetest"
+	"github.com/semel/semel/internal/testserver"
+)
+
+func openURL(t testing.TB, url string) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func TestConformance(t *testing.T) {
+	server := testserver.StartPostgres(t, "fsync=off")
+	// Emptying one database is much quicker than making one for each test.
+	run := func(t *testing.T, url string) {
+		storetest.Run(t, func(t *testing.T) record.Store {
+			s := openURL(t, url)
+			testserver.ExecSQL(t, url, `TRUNCATE semel_records, semel_tallies, semel_places, semel_sets`)
+			return s
+		})
+	}
+	t.Run("direct", func(t *testing.T) { run(t, server.URL) })
+	t.Run("behind PgBouncer, serializable by default", func(t *testing.T) {
+		testserver.ExecSQL(t, server.URL, `ALTER ROLE postgres SET default_transaction_isolation = serializable`)
+		run(t, server.Via(server.StartPgBouncer(t), server.URL))
+	})
+	for line := range strings.Lines(server.Log()) {
+		if (strings.Contains(line, "ERROR") || strings.Contains(line, "WARNING")) && !strings.Contains(line, "canceling statement") {
+			t.Errorf("the server logged %s", line)
+		}
+	}
+}
