@@ -34,19 +34,24 @@ func (d *Decision) Release() {
 	}
 }
 
+func (d *Decision) forget() { d.retryAfter, d.slots, d.hold = 0, nil, nil }
+
 // Admit charges the route's windows, buckets and slots, or refuses the request and charges none.
 func (l *Limiter) Admit(ctx context.Context, x *exchange.Exchange, d *Decision) *problem.Problem {
+	if d.forget(); l.admitKnown(x, d) {
+		return nil
+	}
 	return l.admit(ctx, x, d, false)
 }
 
 // AdmitUnauthenticated charges a request that failed authentication to the windows and buckets
 // that go by its address and need no caller.
 func (l *Limiter) AdmitUnauthenticated(ctx context.Context, x *exchange.Exchange, d *Decision) *problem.Problem {
+	d.forget()
 	return l.admit(ctx, x, d, true)
 }
 
 func (l *Limiter) admit(ctx context.Context, x *exchange.Exchange, d *Decision, addressOnly bool) *problem.Problem {
-	d.retryAfter, d.slots, d.hold = 0, nil, nil
 	refusal := l.resolve(x, d, addressOnly)
 	if len(d.request.Entries) == 0 {
 		return refusal
@@ -73,11 +78,6 @@ func (l *Limiter) admit(ctx context.Context, x *exchange.Exchange, d *Decision, 
 	if refusal != nil {
 		return refusal
 	}
-	for i := range d.request.Entries {
-		if d.request.Entries[i].epoch != 0 {
-			d.slots = l.memory
-		}
-	}
 	return l.judge(d)
 }
 
@@ -85,10 +85,7 @@ func (l *Limiter) admit(ctx context.Context, x *exchange.Exchange, d *Decision, 
 // cannot be counted by, so that the refusal can report the others.
 func (l *Limiter) resolve(x *exchange.Exchange, d *Decision, addressOnly bool) (refusal *problem.Problem) {
 	rates := x.Route.Rates
-	if cap(d.request.Entries) < len(rates) {
-		d.request.Entries = make([]Entry, len(rates))
-	}
-	entries, n := d.request.Entries[:len(rates)], 0
+	entries, n := slices.Grow(d.request.Entries[:0], len(rates))[:len(rates)], 0
 	d.owners = d.owners[:0]
 	for _, charge := range rates {
 		if addressOnly && !goesByAddress(charge.Limit) {
@@ -104,12 +101,20 @@ func (l *Limiter) resolve(x *exchange.Exchange, d *Decision, addressOnly bool) (
 		if incomplete != nil || e.Rule.Exempt {
 			continue
 		}
-		e.Limit, e.Owner, e.Cost, e.weight = charge.Limit, d.owners[start:], charge.Cost, charge.Cost
-		e.meter, e.key = l.meters.of(charge.Limit), l.memory.key(e.Owner)
+		l.bind(e, charge.Limit)
+		e.Owner, e.Cost, e.weight = d.owners[start:], charge.Cost, charge.Cost
+		e.key = l.memory.key(e.Owner)
 		n++
 	}
 	d.request.Entries = entries[:n]
 	return refusal
+}
+
+// bind sets an entry's limit. A reused Decision has often met it before.
+func (l *Limiter) bind(e *Entry, limit *policy.Limit) {
+	if e.Limit != limit || e.meter.meters != l.meters {
+		e.Limit, e.meter = limit, l.meters.of(limit)
+	}
 }
 
 func goesByAddress(limit *policy.Limit) bool {
@@ -161,7 +166,7 @@ func (r *Request) Admitted() bool {
 	return true
 }
 
-// judge reports each limit's verdict, and returns the refusal if there is one.
+// judge reports each limit's verdict, notes the slots held in memory, and returns the refusal if there is one.
 func (l *Limiter) judge(d *Decision) *problem.Problem {
 	admitted := d.request.Admitted()
 	for i := range d.request.Entries {
@@ -171,6 +176,9 @@ func (l *Limiter) judge(d *Decision) *problem.Problem {
 		case e.Refused:
 			l.observer.Decided(e.Limit, exchange.Refused)
 		case admitted:
+			if e.epoch != 0 {
+				d.slots = l.memory
+			}
 			l.observer.Decided(e.Limit, exchange.Admitted)
 		}
 	}

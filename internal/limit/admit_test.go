@@ -76,9 +76,14 @@ func TestPrefixedLimitIsReportedBesideTheOthers(t *testing.T) {
 }
 
 func TestTiersAndOverrides(t *testing.T) {
-	rig, l := lt.NewRig(t, limit.Config{}), lt.Window(1, time.Hour)
+	checkTiersAndOverrides(t, lt.Window(1, time.Hour))
+	checkTiersAndOverrides(t, lt.Bucket(10, time.Hour, 1))
+}
+
+func checkTiersAndOverrides(t *testing.T, l *policy.Limit) {
+	rig := lt.NewRig(t, limit.Config{})
 	l.Tiers = []policy.Tier{
-		{When: map[string]string{"plan": "pro"}, Rule: policy.Rule{Amount: 10, Period: time.Hour}},
+		{When: map[string]string{"plan": "pro"}, Rule: policy.Rule{Amount: 10, Burst: 10, Period: time.Hour}},
 		{When: map[string]string{"plan": "internal"}, Rule: policy.Rule{Exempt: true}},
 	}
 	left := func(plan string) string {
@@ -87,8 +92,8 @@ func TestTiersAndOverrides(t *testing.T) {
 		return rig.Decide(x).Header(policy.XRateLimit).Get("X-RateLimit-Remaining")
 	}
 	got := []string{left("free"), left("pro"), left("internal")}
-	rig.Overrides[exchange.Counter{Limit: l.Name, Owner: "ann"}] = policy.Rule{Amount: 100, Period: time.Hour}
-	if got, want := append(got, left("pro")), []string{"0", "8", "", "97"}; !slices.Equal(got, want) {
+	rig.Overrides[exchange.Counter{Limit: l.Name, Owner: "ann"}] = policy.Rule{Amount: 100, Burst: 100, Period: time.Hour}
+	if got, want := append(got, left("pro"), left("internal")), []string{"0", "8", "", "97", "96"}; !slices.Equal(got, want) {
 		t.Errorf("remaining = %q, want %q", got, want)
 	}
 }

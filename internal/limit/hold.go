@@ -19,7 +19,7 @@ func (l *Limiter) takeShared(ctx context.Context, x *exchange.Exchange, d *Decis
 	r.Holder, r.Lease = "", 0
 	for i := range r.Entries {
 		e := &r.Entries[i]
-		e.Reading = Reading{}
+		e.Reading, e.epoch = Reading{}, 0
 		if e.isSlot() && e.Cost > 0 && r.Holder == "" {
 			r.Holder, r.Lease = rand.Text(), x.Policy.Lease
 		}

@@ -69,10 +69,11 @@ func (m *memory) take(entries []Entry) bool {
 		e := &entries[i]
 		s := e.shard()
 		if e.epoch = 0; e.Cost > 0 {
-			if admit && room && !e.Refused {
-				m.charge(e, s, now)
+			c := e.found
+			if admit && room && !e.Refused && (c != nil || !e.Limit.Shadow || m.reserve(1)) {
+				m.charge(e, s, c, now)
 			}
-			if float32(e.Used) > s.floor*float32(e.Size()) {
+			if s.outranks(e, e.Size()) {
 				s.rank(e, now)
 			}
 		}
@@ -139,12 +140,9 @@ func (e *Entry) read(c *counter, now int64) {
 	}
 }
 
-func (m *memory) charge(e *Entry, s *shard, now int64) {
-	c := e.found
+// charge adds the cost to a counter. For a nil one, room has been reserved.
+func (m *memory) charge(e *Entry, s *shard, c *counter, now int64) {
 	if c == nil {
-		if e.Limit.Shadow && !m.reserve(1) {
-			return
-		}
 		c = s.insert(e.key)
 		c.at, c.amount, c.period = now, e.Rule.Amount, e.Period()
 		switch e.Limit.Kind {

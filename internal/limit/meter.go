@@ -12,9 +12,12 @@ import (
 
 // meter is what is worked out once for each limit of a loaded policy.
 type meter struct {
+	meters *meters
 	table  *table
 	quoted string // the name as a structured field's string
 	fields triple // under the limit's header prefix; zero without one
+
+	bucketPerCaller bool
 }
 
 // meters finds a limit's meter. Tables go by name and kind, so they outlive the policy that named them.
@@ -50,7 +53,7 @@ func (m *meters) add(limit *policy.Limit) *meter {
 	if m.tables[name] == nil {
 		m.tables[name] = &table{kind: limit.Kind, order: len(m.tables)}
 	}
-	added := &meter{table: m.tables[name], quoted: strconv.QuoteToASCII(limit.Name)}
+	added := &meter{meters: m, table: m.tables[name], quoted: strconv.QuoteToASCII(limit.Name), bucketPerCaller: isBucketPerCaller(limit)}
 	if limit.HeaderPrefix != "" {
 		added.fields = tripleUnder(limit.HeaderPrefix)
 	}

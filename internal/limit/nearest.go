@@ -44,6 +44,21 @@ func (l *Limiter) Nearest(limit *policy.Limit, n int) []Usage {
 	return usages[:max(0, min(n, len(usages)))]
 }
 
+// outranks reports whether ranking an entry that was decided in memory could change anything. A leader's
+// counter is read afresh for each query, so a busy one is written only as it gains a hundredth.
+func (s *shard) outranks(e *Entry, size int64) bool {
+	used := float32(e.Used)
+	if used <= s.floor*float32(size) {
+		return false
+	}
+	l := s.leader(e.key)
+	return l == nil || used > (l.fullness+0.01)*float32(size) || l.shared || !sameRate(&l.rule, &e.Rule)
+}
+
+func sameRate(a, b *policy.Rule) bool {
+	return a.Amount == b.Amount && a.Period == b.Period && a.Burst == b.Burst
+}
+
 // rank offers an entry a place among the leaders, and returns that place or nil.
 func (s *shard) rank(e *Entry, now int64) *leader {
 	fullness := e.fullness()
@@ -55,10 +70,7 @@ func (s *shard) rank(e *Entry, now int64) *leader {
 		l = s.vacate()
 		l.key, l.owner = e.key, append(l.owner[:0], e.Owner...)
 	}
-	if l.limit != e.Limit || l.rule != e.Rule {
-		l.limit, l.rule = e.Limit, e.Rule
-	}
-	l.fullness, l.at, l.shared = fullness, now, false
+	l.limit, l.rule, l.fullness, l.at, l.shared = e.Limit, e.Rule, fullness, now, false
 	s.setFloor()
 	return l
 }

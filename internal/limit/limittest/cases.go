@@ -177,9 +177,9 @@ func resetForgets(t *testing.T, w *world) {
 }
 
 func ownersNeverMeet(_ *testing.T, w *world) {
-	l, long := Window(1, time.Hour), strings.Repeat("x", 5000)
-	callers := []string{"a", "A", "a ", "a}", "{a}", "a/b", "a%2Fb", "a\x00", "\xff", "é", `a"`, "a,", "NULL", long, long + "y"}
-	for _, code := range []problem.Code{"", problem.RateLimited} {
+	l, long := Bucket(1, time.Hour, 2), strings.Repeat("x", 5000)
+	callers := []string{"a", "A", "a ", "a}", "{a}", "a/b", "a%2Fb", "a\x00", "\xff", "é", `a"`, "a,", "NULL", long, long + "y", exchange.Owner(long)}
+	for _, code := range []problem.Code{"", "", problem.RateLimited} {
 		for _, caller := range callers {
 			w.Expect(code, caller, l)
 		}
