@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/semel/semel/internal/testproc"
+)
+
+func TestBusySearchSaysSoAndRepliesGoOn(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "memory")
+	c := r.api.start(t, "Order", "one two three four")
+	searches := []string{"/search?q=one", "/search?q=two", "/search?q=three", "/search?q=four"}
+	awaitHolds := r.holdAt(t, searches...)
+	answers := make(chan answer, len(searches))
+	for _, search := range searches {
+		go func() { answers <- r.api.get(search) }()
+	}
+	awaitHolds()
+
+	busy := expect[refusal](t, r.api.with("Authorization", "Bearer demo-billing").get("/search?q=order"), 503)
+	if busy.Detail != "Search is busy. Try again shortly." {
+		t.Errorf("got %q", busy.Detail)
+	}
+	expect[conversation](t, r.api.post(c.path()+"/reply", object{"text": "second"}), 201)
+	if got := r.api.settled(t, c.path()).Messages[1]; got.DeliveryState != "sent" {
+		t.Errorf("the reply is %+v", got)
+	}
+	r.release()
+	for range searches {
+		if hits := expect[map[string][]hit](t, <-answers, 200)["results"]; len(hits) != 1 {
+			t.Errorf("a search found %v", hits)
+		}
+	}
+}
+
+func TestADeletedConversationIsNotMadeAgain(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "memory")
+	keyed, body := r.api.with("Idempotency-Key", "k"), object{"customer": "ada@example.com", "subject": "Order", "text": "first"}
+	awaitHolds := r.holdAt(t, afterApp)
+	first := make(chan answer)
+	go func() { first <- keyed.post("/conversations", body) }()
+	awaitHolds()
+	r.release()
+	expect[refusal](t, <-first, 503)
+
+	expect[any](t, r.api.send(http.MethodDelete, "/conversations/1", nil), 204)
+	if got := expect[object](t, keyed.retry(t, "/conversations", body), 409); got["code"] != "idempotency_source_missing" || r.posts.Load() != 1 {
+		t.Errorf("got %v after %d runs", got, r.posts.Load())
+	}
+}
+
+func TestAGenerationOutlivesItsClient(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "memory")
+	keyed, path := r.api.with("Idempotency-Key", "k"), r.api.start(t, "Order", "first").path()
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, keyed.url+path+"/ai-draft", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	request.Header = keyed.header.Clone()
+	request.Header.Set("Content-Type", "application/json")
+	awaitHolds := r.holdAt(t, inModel)
+	go do(request)
+	awaitHolds()
+	giveUp()
+	if got := expect[object](t, keyed.post(path+"/ai-draft", nil), 409); got["code"] != "AI_REQUEST_IN_PROGRESS" {
+		t.Errorf("got %v", got)
+	}
+	r.release()
+
+	got := keyed.retry(t, path+"/ai-draft", nil)
+	saved := expect[conversation](t, r.api.get(path), 200).Drafts
+	if len(saved) != 1 || saved[0] != expect[draft](t, got, 201) || got.header.Get("Idempotent-Replayed") != "true" || r.provider.generations.Load() != 1 {
+		t.Errorf("got %v; %d generations; saved %+v", got, r.provider.generations.Load(), saved)
+	}
+}
+
+func TestAFailedSaveIsPaidForOnce(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "memory")
+	db, err := openDatabase(filepath.Join(r.folder, "helpdesk.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	inside := testApp{app: &app{db: db}}
+	keyed, path := r.api.with("Idempotency-Key", "k"), r.api.start(t, "Order", "first").path()+"/ai-draft"
+
+	inside.exec(t, `CREATE TRIGGER broken BEFORE INSERT ON drafts BEGIN SELECT raise(ABORT, 'disk full'); END`)
+	expect[refusal](t, keyed.post(path, nil), 500)
+	inside.exec(t, `DROP TRIGGER broken`)
+	if got := expect[draft](t, keyed.retry(t, path, nil), 201); !strings.Contains(got.Text, "number 1:") || r.provider.generations.Load() != 1 {
+		t.Errorf("got %+v after %d generations", got, r.provider.generations.Load())
+	}
+}
+
+func TestTheBudgetIsChargedWhatTheDraftCost(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "memory")
+	// At this price the stand-in's few dozen tokens use up the month's 5,000 cents.
+	r.app.Kill()
+	r.app.Args = append(r.app.Args, "--output-price", "1000000000")
+	r.app.Start(t)
+	south := r.api.with("Authorization", "Bearer demo-billing")
+	path := r.api.start(t, "Order", "first").path() + "/ai-draft"
+	first := r.api.with("Idempotency-Key", "k").post(path, nil)
+	expect[draft](t, first, 201)
+	expect[refusal](t, r.api.with("Idempotency-Key", "another").post(path, nil), 402)
+	if replay := r.api.with("Idempotency-Key", "k").post(path, nil); replay.body != first.body {
+		t.Errorf("the replay is %v", replay)
+	}
+	expect[draft](t, south.post(south.start(t, "Order", "first").path()+"/ai-draft", nil), 201)
+}
+
+func TestOneCommandPrintsCurlLinesThatWork(t *testing.T) {
+	t.Parallel()
+	shell := testproc.Require(t, "sh", "dash")
+	testproc.Require(t, "curl", "curl")
+	listen := testproc.FreeAddr(t)
+	all := (&testproc.Process{
+		Args: []string{testproc.Build(t, "./examples/helpdesk"), "--listen", listen, "--admin", testproc.FreeAddr(t)},
+		Dir:  t.TempDir(), Addrs: []string{listen},
+	}).Start(t)
+	testproc.WaitFor(t, "the curl lines", func() bool { return strings.Contains(all.Output(), "Ctrl-C") })
+
+	want := []string{"201 Created", "201 Created", "Idempotent-Replayed: true", "idempotency_key_reused", "number 1:", "number 1:", `"message":2`, `"subject":"Re: Your order"`}
+	for line := range strings.Lines(all.Output()) {
+		if !strings.HasPrefix(line, "  curl ") {
+			continue
+		}
+		if len(want) == 0 {
+			t.Fatalf("a line that is not tested: %s", line)
+		}
+		if len(want) == 1 {
+			testproc.WaitFor(t, "the reply to arrive", func() bool { return strings.Contains(all.Output(), "Re: Your order") })
+		}
+		if out, err := exec.Command(shell, "-c", line).Output(); err != nil || !strings.Contains(string(out), want[0]) {
+			t.Errorf("%s gave %v:\n%s\nwant %s", line, err, out, want[0])
+		}
+		want = want[1:]
+	}
+	all.Signal(os.Interrupt)
+	if status := all.Wait(); status != 0 || len(want) > 0 {
+		t.Errorf("exit status %d, and no lines for %q:\n%s", status, want, all.Output())
+	}
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/smtp"
+	"net/textproto"
+	"net/url"
+	"time"
+)
+
+// smtpTimeout bounds the greeting and envelope, and then the data and its verdict.
+const smtpTimeout = time.Minute
+
+type deliveryState string
+
+const (
+	queued    deliveryState = "queued"
+	sending   deliveryState = "sending"
+	sent      deliveryState = "sent"
+	failed    deliveryState = "failed"
+	uncertain deliveryState = "uncertain"
+)
+
+// mailServer is where mail is handed over.
+type mailServer struct {
+	url  *url.URL
+	from string
+}
+
+func newMailServer(address, from string) (*mailServer, error) {
+	u, err := url.Parse(address)
+	if err != nil || (u.Scheme != "smtp" && u.Scheme != "smtps") || u.Port() == "" {
+		return nil, errors.New("the mail server must be smtp://[user:password@]host:port, or the same with smtps://")
+	}
+	if !isBareAddress(from) {
+		return nil, errors.New("--from must be one address in ASCII, such as help@example.com")
+	}
+	return &mailServer{u, from}, nil
+}
+
+// send tries once, and returns the state that the message is now in.
+// It calls beforeData at the last moment at which the server provably has nothing, and stops if that fails.
+func (s *mailServer) send(e *email, beforeData func() error) (deliveryState, error) {
+	conn, err := net.DialTimeout("tcp", s.url.Host, smtpTimeout)
+	if err != nil {
+		return queued, err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(smtpTimeout))
+	client, err := s.greet(conn)
+	if err != nil {
+		return queued, err // whatever the code: a wrong password is no fault of this message
+	}
+	if err := client.Rcpt(e.to); err != nil {
+		return stateAfter(err, queued), err
+	}
+	data, err := client.Data()
+	if err != nil {
+		return stateAfter(err, queued), err
+	}
+	if err := beforeData(); err != nil {
+		return queued, err // hanging up before the final dot makes the server drop the transaction
+	}
+	_ = conn.SetDeadline(time.Now().Add(smtpTimeout))
+	if _, err = data.Write(e.render(s.from)); err == nil {
+		err = data.Close()
+	}
+	if err != nil {
+		return stateAfter(err, uncertain), err
+	}
+	_ = conn.SetDeadline(time.Now().Add(time.Second)) // a slow goodbye must not delay the record of success
+	_ = client.Quit()
+	return sent, nil
+}
+
+// greet takes the session as far as MAIL FROM. PlainAuth sends no password in the clear, except to this machine.
+func (s *mailServer) greet(conn net.Conn) (*smtp.Client, error) {
+	host := s.url.Hostname()
+	secure := &tls.Config{ServerName: host}
+	if s.url.Scheme == "smtps" {
+		conn = tls.Client(conn, secure)
+	}
+	client, err := smtp.NewClient(conn, host)
+	if err != nil {
+		return nil, err
+	}
+	if offered, _ := client.Extension("STARTTLS"); offered {
+		if err := client.StartTLS(secure); err != nil {
+			return nil, err
+		}
+	}
+	if password, ok := s.url.User.Password(); ok {
+		if err := client.Auth(smtp.PlainAuth("", s.url.User.Username(), password, host)); err != nil {
+			return nil, err
+		}
+	}
+	return client, client.Mail(s.from)
+}
+
+// stateAfter believes a server that says it did not take the message, for now (4xx) or for good (5xx).
+func stateAfter(err error, withoutVerdict deliveryState) deliveryState {
+	if reply, ok := errors.AsType[*textproto.Error](err); ok {
+		switch reply.Code / 100 {
+		case 4:
+			return queued
+		case 5:
+			return failed
+		}
+	}
+	return withoutVerdict
+}
