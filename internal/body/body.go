@@ -7,7 +7,6 @@ package body
 import (
 	"cmp"
 	"errors"
-	"net/http"
 
 	"github.com/semel/semel/internal/exchange"
 	"github.com/semel/semel/internal/jsonscan"
@@ -26,8 +25,7 @@ func Check(x *exchange.Exchange) *problem.Problem {
 	if refusal := x.LimitBody(); refusal != nil {
 		return refusal
 	}
-	method := x.Request.Method
-	reads := method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+	reads := !exchange.IsWrite(x.Request.Method)
 	events := x.Route.Events != nil && !reads
 	if !events && !x.Route.Body.HasItems {
 		return nil

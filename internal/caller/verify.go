@@ -154,7 +154,7 @@ func (m *byApp) named(header http.Header) (*exchange.Caller, error) {
 
 // relayed passes on the app's refusal. Every request that waited for it gets headers of its own.
 func relayed(answer *exchange.Answer) *problem.Problem {
-	maps.DeleteFunc(answer.Header, func(name string, _ []string) bool { return exchange.IsSemelField(name) })
+	maps.DeleteFunc(answer.Header, func(name string, _ []string) bool { return exchange.IsPrivateHeader(name) })
 	answer.Header.Del("Trailer")
 	if answer.Truncated {
 		answer.Header.Del("Content-Length")

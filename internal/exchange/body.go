@@ -143,10 +143,8 @@ func (x *Exchange) ExpandBody() *problem.Problem {
 func (x *Exchange) ReplaceBody(data []byte) {
 	r := x.Request
 	r.Header = r.Header.Clone() // in middleware the map may be the server's own
-	for _, name := range []string{"Content-Encoding", "Content-Md5", "Digest", "Content-Digest", "Repr-Digest"} {
-		delete(r.Header, name)
-		delete(r.Trailer, name)
-	}
+	DropBodyHeaders(r.Header)
+	DropBodyHeaders(r.Trailer)
 	x.setBody(data)
 	r.Header.Set("Content-Length", strconv.Itoa(len(data)))
 	if x.Body.stream != nil {

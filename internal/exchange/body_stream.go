@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,7 +121,7 @@ func (s *bodyStream) endRead(err error, timedOut bool) {
 		s.setDeadline(0) // or it would cancel the request's context while the app works
 		s.writer, s.stopped = nil, io.EOF
 		for name := range s.trailer {
-			if IsSemelField(name) {
+			if IsPrivateHeader(name) {
 				delete(s.trailer, name)
 			}
 		}
@@ -168,9 +167,4 @@ func (s *bodyStream) setDeadline(in time.Duration) {
 // cutShort has no cause, because net/http's errors may quote the body.
 func cutShort() *problem.Problem {
 	return problem.New(problem.BodyInvalid, "The body was cut short, or its chunks are malformed.")
-}
-
-// IsSemelField reports whether a header or trailer is one of those between Semel and the app.
-func IsSemelField(name string) bool {
-	return len(name) > 5 && (name[5] == '-' || name[5] == '_') && strings.EqualFold(name[:5], "semel")
 }
