@@ -1,0 +1,166 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/semel/semel/internal/testproc"
+)
+
+// lab is the machine as the parts use it.
+type lab struct {
+	options
+	ctx                 context.Context
+	root, work          string // the main module, and a folder that is removed at the end
+	proxyCore, loadCore int
+	running             []*process
+	app                 *process
+	files               int   // the most that a process may open
+	questions           int64 // put to the app about its count
+	report              report
+}
+
+func newLab(ctx context.Context, o options) (_ *lab, err error) {
+	l := &lab{options: o, ctx: ctx}
+	for program, debian := range map[string]string{"nginx": "nginx-light", "wrk": "wrk", "taskset": "util-linux"} {
+		if testproc.Find(program) == "" {
+			return nil, fmt.Errorf("%s is not installed: apt-get install %s", program, debian)
+		}
+	}
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil || allowed.Count() < 2 {
+		return nil, errors.Join(errors.New("the benchmark needs two cores"), err)
+	}
+	// The first and the last: neighbours are more often threads of one core.
+	for core, found := 0, 0; found < allowed.Count(); core++ {
+		if allowed.IsSet(core) {
+			if l.proxyCore = core; found == 0 {
+				l.loadCore = core
+			}
+			found++
+		}
+	}
+	if l.root, err = l.output("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/semel/semel"); err != nil {
+		return nil, err
+	}
+	if l.dir == "" {
+		// Not the temporary folder, which is often in memory, where a sync costs nothing.
+		if l.dir, err = os.UserCacheDir(); err != nil {
+			return nil, err
+		}
+	}
+	if l.dir, err = filepath.Abs(l.dir); err != nil {
+		return nil, err
+	}
+	if l.work, err = os.MkdirTemp(l.dir, "semel-bench-"); err != nil {
+		return nil, err
+	}
+	if err := l.prepare(); err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *lab) prepare() (err error) {
+	// Setting the limit, even to what it is, makes the programs that we start inherit it.
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	files.Cur = files.Max
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	l.files = int(min(files.Max, 1<<20))
+	if err := os.WriteFile(filepath.Join(l.work, "load.lua"), loadScript, 0o600); err != nil {
+		return err
+	}
+	if l.semel == "" && l.profile == "" {
+		if err := l.build(); err != nil {
+			return err
+		}
+	}
+	l.app, err = l.startApp()
+	return err
+}
+
+func (l *lab) build(flags ...string) error {
+	log.Print("building semel")
+	l.semel = filepath.Join(l.work, "semel")
+	_, err := l.output(l.root, "go", append(append([]string{"build", "-o", l.semel}, flags...), "./cmd/semel")...)
+	return err
+}
+
+// runPart stops whatever the part has started, so that no part competes with an earlier one.
+func (l *lab) runPart(p part) error {
+	defer l.stopFrom(len(l.running))
+	return p.run(l)
+}
+
+func (l *lab) stopFrom(first int) {
+	for _, p := range l.running[first:] {
+		p.stop()
+	}
+	l.running = l.running[:first]
+}
+
+func (l *lab) close() {
+	l.stopFrom(0)
+	_ = os.RemoveAll(l.work)
+}
+
+// output runs a program to its end, and returns what it printed.
+func (l *lab) output(dir, program string, args ...string) (string, error) {
+	cmd := exec.CommandContext(l.ctx, program, args...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, out)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// pinned returns the arguments that make taskset run a program on one core.
+func pinned(core int, args ...string) []string {
+	return append([]string{"-c", strconv.Itoa(core)}, args...)
+}
+
+// describe names the hardware, the programs and the command.
+func (l *lab) describe() string {
+	find := func(pattern string, text []byte) string {
+		if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+			return string(match[1])
+		}
+		return "unknown"
+	}
+	read := func(path string) []byte {
+		text, _ := os.ReadFile(path)
+		return text
+	}
+	version := func(program, flag string) string {
+		text, _ := exec.Command(testproc.Find(program), flag).CombinedOutput() // wrk's exit status is 1
+		return program + " " + find(`(\d+\.\d+\.\d+)`, text)
+	}
+	kibibytes, _ := strconv.ParseFloat(find(`MemTotal:\s*(\d+)`, read("/proc/meminfo")), 64)
+	programs := []string{runtime.Version(), version("nginx", "-v"), version("wrk", "-v")}
+	if testproc.Find("traefik") != "" {
+		programs = append(programs, version("traefik", "version"))
+	}
+	return fmt.Sprintf("`%s` on %s, %d cores, %.0f GiB, Linux %s; %s. Medians of %d runs of %s.\n",
+		strings.Join(append([]string{"go run -C bench ."}, os.Args[1:]...), " "), find(`model name\s*: (.*)`, read("/proc/cpuinfo")), runtime.NumCPU(),
+		kibibytes/(1<<20), find(`([\d.]+)`, read("/proc/sys/kernel/osrelease")), strings.Join(programs, ", "), l.rounds, l.duration)
+}

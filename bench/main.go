@@ -1,0 +1,141 @@
+//go:build linux
+
+// Command bench measures Semel beside nginx, Traefik and Go's rate limiters, and prints Markdown.
+//
+// Each proxy gets one core, and the load and the app share another. Ratios taken this way carry over
+// to other machines better than rates do, but say nothing about scaling across cores. It needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	run                 string
+	duration, soak      time.Duration
+	rounds              int
+	records, callers    int
+	connections         int
+	maxInFlight         int
+	semel, dir, profile string
+}
+
+// part is a piece of the benchmark that -run can select, by its name or its group's.
+type part struct {
+	group, name string
+	run         func(*lab) error
+}
+
+var parts = []part{
+	{"table", "limits", compareLimits},
+	{"table", "keys", compareKeys},
+	{"table", "replays", compareReplays},
+	{"table", "decisions", compareDecisions},
+	{"table", "middleware", compareMiddleware},
+	{"table", "redis", compareRedis},
+	{"growth", "callers", growCallers},
+	{"growth", "records", growRecords},
+	{"growth", "routes", growRoutes},
+	{"growth", "connections", growConnections},
+	{"growth", "window", growWindow},
+	{"growth", "idle", checkIdle},
+	{"overload", "overload", checkOverload},
+	{"soak", "soak", soak},
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	var o options
+	flag.StringVar(&o.run, "run", "table", "what to run, with commas between: all, or any of\n"+partNames())
+	flag.DurationVar(&o.duration, "duration", 3*time.Second, "the length of one run, in whole seconds")
+	flag.IntVar(&o.rounds, "rounds", 5, "the runs of each side, of which the median counts")
+	flag.DurationVar(&o.soak, "soak", 10*time.Minute, "the length of the soak")
+	flag.IntVar(&o.records, "records", 500_000, "the usual number of stored keys; growth takes ten times as many")
+	flag.IntVar(&o.callers, "callers", 100_000, "the usual number of live callers; growth takes ten times as many")
+	flag.IntVar(&o.connections, "connections", 1000, "the usual number of connections in the growth pair")
+	flag.IntVar(&o.maxInFlight, "max-in-flight", 1000, "the cap in the overload check")
+	flag.StringVar(&o.semel, "semel", "", "a semel `binary` to measure, instead of one built from this tree")
+	flag.StringVar(&o.dir, "dir", "", "the `folder` for the stores, which should be on a real disk (default: the user's cache)")
+	flag.StringVar(&o.profile, "profile", "", "measure nothing, and write to this `file` a CPU profile of the parts limits, keys and replays,\nor of those among them that -run selects")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func partNames() string {
+	var text strings.Builder
+	for i, p := range parts {
+		if i == 0 || p.group != parts[i-1].group {
+			text.WriteString("\n" + p.group)
+		}
+		if p.name != p.group {
+			text.WriteString(" | " + p.name)
+		}
+	}
+	return strings.TrimSpace(text.String())
+}
+
+func selectParts(list string) ([]part, error) {
+	names := strings.Split(strings.ReplaceAll(list, " ", ""), ",")
+	selects := func(name string, p part) bool { return name == "all" || name == p.group || name == p.name }
+	for _, name := range names {
+		if !slices.ContainsFunc(parts, func(p part) bool { return selects(name, p) }) {
+			return nil, fmt.Errorf("-run: there is no part %q; choose from all and\n%s", name, partNames())
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return selects(name, p) })
+	}), nil
+}
+
+func run(ctx context.Context, o options) error {
+	selected, err := selectParts(o.run)
+	switch {
+	case err != nil:
+		return err
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q: parts are chosen with -run", flag.Arg(0))
+	case o.duration < time.Second || o.duration%time.Second != 0:
+		return errors.New("-duration must be whole seconds, at least 1s")
+	case min(o.rounds, o.records, o.callers, o.connections, o.maxInFlight) < 1 || o.soak < soakSamples*time.Second:
+		return fmt.Errorf("counts must be at least 1, and -soak at least %ds", soakSamples)
+	}
+	l, err := newLab(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	if o.profile != "" {
+		return profile(l, selected)
+	}
+
+	// One part's failure does not cost the others' results.
+	var failures []error
+	for _, p := range selected {
+		if ctx.Err() != nil {
+			break
+		}
+		log.Printf("%s: starting", p.name)
+		if err := l.runPart(p); err != nil {
+			log.Printf("%s: %v", p.name, err)
+			failures = append(failures, fmt.Errorf("%s failed: %w", p.name, err))
+		}
+	}
+	fmt.Print(l.describe(), l.report.String())
+	return errors.Join(append(failures, ctx.Err())...)
+}

@@ -1,0 +1,53 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const soakSamples = 12
+
+// soak sends new keys from new callers without end. Both expire after a twentieth of the soak.
+func soak(l *lab) error {
+	life := max(l.soak/20, time.Second).Round(time.Second)
+	policy := strings.NewReplacer("scope: everyone", "ttl: "+life.String(), "bucket: 1000/s", "bucket: 1/"+life.String()).Replace(threeLimits)
+	p, err := l.startSemel(policy)
+	if err != nil {
+		return err
+	}
+	s := &side{"the soak", p, newKeys()}
+	s.callers = everNew
+	step := (l.soak / soakSamples).Truncate(time.Second)
+	var memory, goroutines, database, wal []float64
+	for sample := 1; sample <= soakSamples; sample++ {
+		var gauges []float64
+		var group errgroup.Group
+		group.Go(func() (err error) {
+			if err = l.sleep(step * 3 / 4); err == nil { // while the load runs
+				gauges, err = l.gauges(p, "go_goroutines", "semel_live_counters")
+			}
+			return err
+		})
+		got, err := l.load(s, step)
+		if err := cmp.Or(err, group.Wait()); err != nil {
+			return err
+		}
+		stored, logged := fileSize(p.path(storeFile)), fileSize(p.path(storeFile+"-wal"))
+		memory, goroutines, database, wal = append(memory, got.resident), append(goroutines, gauges[0]), append(database, stored), append(wal, logged)
+		row := []string{fmt.Sprint(time.Duration(sample) * step), count(got.rate), mebibytes(got.resident), count(gauges[0]), count(gauges[1]), mebibytes(stored), mebibytes(logged)}
+		log.Print("soak: ", strings.Join(row, ", "))
+		l.report.add(soakTable, row...)
+	}
+	l.report.addLevel("memory in the soak", memory, mebibytes)
+	l.report.addLevel("goroutines in the soak", goroutines, count[float64])
+	l.report.addLevel("the database in the soak", database, mebibytes)
+	l.report.addLevel("its WAL", wal, mebibytes)
+	return nil
+}
