@@ -104,7 +104,7 @@ func (q *Queue) merge(ctx context.Context, conn *sql.Conn, job Job) (n Imported,
 	}
 	const seen = ` FROM numbered CROSS JOIN known ON known.job = ?1 AND known.digest = numbered.digest AND known.occurrence = numbered.occurrence`
 	if err := tx.QueryRowContext(ctx,
-		`SELECT count(*) FILTER (cause = ''), count(*) FILTER (cause IS NULL), count(*) FILTER (cause != '')`+seen+
+		`SELECT count(*) FILTER (WHERE cause = ''), count(*) FILTER (WHERE cause IS NULL), count(*) FILTER (WHERE cause != '')`+seen+
 			` LEFT JOIN items ON items.id = known.item`, job.ID).Scan(&n.Queued, &n.Delivered, &n.Dead); err != nil {
 		return n, err
 	}
