@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/semel/semel/internal/events"
@@ -15,8 +16,12 @@ import (
 	"github.com/semel/semel/internal/record"
 )
 
-// recordRetry is the pause between tries at a write that the store failed. It is well within leaseGrace.
-const recordRetry = 250 * time.Millisecond
+const (
+	// recordRetry is the pause between tries at a write that the store failed. It is well within leaseGrace.
+	recordRetry = 250 * time.Millisecond
+
+	renewalsPerLease = 3
+)
 
 // attempt is what one request holds in the record store. It may outlive the request.
 type attempt struct {
@@ -29,10 +34,10 @@ type attempt struct {
 	receipt   *quota.Receipt // set if there is a hold and no key
 	operation string
 
-	mu      sync.Mutex // for all below, once the lease is being renewed
+	ended   atomic.Bool // set without the lock, which back-to-back renewals could keep
+	mu      sync.Mutex  // for all below, once the lease is being renewed
 	session *record.Session
 	renewal *time.Timer
-	ended   bool
 }
 
 // newAttempt returns nil if the request needs no record.
@@ -68,6 +73,7 @@ func (a *attempt) transact(plan func(*record.Tx) error) (record.Result, error) {
 // begin is the first durable step. If it returns Run, finish must follow.
 // Replay also stands for a request whose events have all been accepted before.
 func (a *attempt) begin() (step idempotency.Step, refusal *problem.Problem) {
+	leased := time.Now()
 	result, err := a.transact(func(tx *record.Tx) (err error) {
 		step, err = a.planBegin(tx)
 		return err
@@ -92,7 +98,7 @@ func (a *attempt) begin() (step idempotency.Step, refusal *problem.Problem) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.renewal = time.AfterFunc(a.lease/3, a.renew)
+	a.renewal = time.AfterFunc(a.untilRenewal(leased), a.renew)
 	return step, nil
 }
 
@@ -119,12 +125,18 @@ func (a *attempt) planBegin(tx *record.Tx) (idempotency.Step, error) {
 	return step, err
 }
 
+// untilRenewal counts from when the lease was asked for, since a slow commit has used some of it up.
+func (a *attempt) untilRenewal(leased time.Time) time.Duration {
+	return a.lease/renewalsPerLease - time.Since(leased)
+}
+
 func (a *attempt) renew() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ended || a.engine.life.Err() != nil {
+	if a.ended.Load() || a.engine.life.Err() != nil {
 		return
 	}
+	leased := time.Now()
 	_, err := a.transact(func(tx *record.Tx) error {
 		if a.receipt != nil {
 			a.receipt.Renew(tx)
@@ -138,9 +150,9 @@ func (a *attempt) renew() {
 		return nil
 	})
 	if err != nil {
-		a.renewal.Reset(min(a.lease/3, recordRetry))
+		a.renewal.Reset(min(a.lease/renewalsPerLease, recordRetry))
 	} else {
-		a.renewal.Reset(a.lease / 3)
+		a.renewal.Reset(a.untilRenewal(leased))
 	}
 }
 
@@ -167,9 +179,9 @@ func (a *attempt) ending(outcome exchange.Outcome) ending {
 
 // finish is the second durable step. If the store fails it, it goes on in the background.
 func (a *attempt) finish(end ending) (stale bool, err error) {
+	a.ended.Store(true)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.ended = true
 	a.renewal.Stop()
 	if stale, err = a.record(end); err != nil {
 		a.keepTrying(end)

@@ -129,6 +129,7 @@ func (e *Engine) Reload(p *policy.Policy) error {
 		e.config.Logger.Warn("the policy may not do what was meant", "warning", policy.Mistakes{warning}.Error())
 	}
 	e.limiter.SetPolicy(p)
+	e.records.stall.Store(int64(p.Lease / renewalsPerLease))
 	e.rules.Store(&rules{policy: p, identifier: identifier, exposed: exposedHeaders(p), needsRecords: NeedsRecords(p)})
 	return nil
 }

@@ -197,6 +197,16 @@ func TestAnOutageLongerThanTheLeaseDoesNotStrandTheKey(t *testing.T) {
 	})
 }
 
+func TestASlowCommitDoesNotMakeALiveAttemptLookDead(t *testing.T) {
+	inBubble(t, keyed("on_failure: rerun"), func(r *rig) {
+		r.script(after(lease, answers(201, "made")))
+		r.store.stallOnce.Store(int64(2 * lease))
+		first := background(func() reply { return r.post("k") })
+		time.Sleep(2*lease + time.Millisecond)
+		r.expect([]reply{r.sibling().post("k"), <-first}, "[409 idempotency_in_progress 201 made]")
+	})
+}
+
 func TestAClaimWhoseReplyWasLostIsUndone(t *testing.T) {
 	inBubble(t, keyed(""), func(r *rig) {
 		r.store.loseReplies.Store(1)

@@ -43,7 +43,8 @@ func (c *call) secondOpinion(end *ending) *problem.Problem {
 	}
 	word, refusal := c.lookUp(context.WithoutCancel(c.Request.Context()))
 	switch {
-	case refusal != nil && end.key.Verdict == idempotency.Completed:
+	case refusal != nil && (end.key.Verdict == idempotency.Completed || answer.Status < http.StatusInternalServerError):
+		// The app's refusal would look final to the client, who might then start over under a new key.
 		end.key = word
 		return refusal
 	case word.Verdict == idempotency.Missing:

@@ -176,6 +176,9 @@ func TestCountsAreTakenTogetherAndFreedOnce(t *testing.T) {
 		r.expect(r.used("all"), "2")
 		r.remove("/x/1", 500)
 		r.remove("/x/9", 204)
+		for _, respelled := range []string{"/X/1", "/x/1/", "//x/1", "/x/1;a", "/x%2F1"} {
+			r.remove(respelled, 404)
+		}
 		r.expect(r.used("all"), "2")
 		r.remove("/x/1", 404)
 		r.remove("/x/1", 204)

@@ -30,6 +30,7 @@ func TestRecovery(t *testing.T) {
 		{"a straggler wins with a 500", []step{notStarted, broken, found, broken}, "[200 found (replayed) 200 found (replayed)]", 2},
 		{"a real refusal", []step{notStarted, clash, notStarted, broken}, "[409 duplicate row 409 duplicate row (replayed)]", 2},
 		{"a refusal in doubt", []step{notStarted, clash, broken, found}, "[503 upstream_unavailable 200 found (replayed)]", 2},
+		{"a releasing refusal in doubt", []step{notStarted, answers(422, "no"), broken, found}, "[503 upstream_unavailable 200 found (replayed)]", 2},
 		{"a straggler that is gone", []step{notStarted, clash, answers(410, ""), notStarted}, "[409 idempotency_source_missing 409 idempotency_source_missing]", 2},
 		{"a second attempt does not free the key", []step{notStarted, answers(422, "no"), notStarted, found}, "[422 no 200 found (replayed)]", 2},
 	}

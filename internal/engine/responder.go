@@ -8,9 +8,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/semel/semel/internal/exchange"
 )
+
+// WriteStall is how long a client may leave an answer unread.
+const WriteStall = time.Minute
 
 var errBodyRefused = errors.New("the request's body was refused, and that refusal is the answer")
 
@@ -54,6 +58,7 @@ func (r *responder) Write(p []byte) (int, error) {
 	if r.WriteHeader(http.StatusOK); !r.started() {
 		return 0, errBodyRefused
 	}
+	defer r.limitStall()()
 	return r.w.Write(p)
 }
 
@@ -63,7 +68,21 @@ func (r *responder) FlushError() error {
 	if r.WriteHeader(http.StatusOK); !r.started() {
 		return errBodyRefused
 	}
+	defer r.limitStall()()
 	return http.NewResponseController(r.w).Flush()
+}
+
+// limitStall keeps a client that stops reading from holding a slot or a lease for ever.
+// The gateway's own listener does that for HTTP/1, but cannot see one HTTP/2 stream stall.
+func (r *responder) limitStall() (lift func()) {
+	c := r.call
+	holding := c.attempt != nil || c.decision != nil && c.decision.HoldsSlots()
+	if !holding || !c.engine.config.InProcess && c.Request.ProtoMajor < 2 {
+		return func() {}
+	}
+	control := http.NewResponseController(r.w)
+	_ = control.SetWriteDeadline(time.Now().Add(WriteStall))
+	return func() { _ = control.SetWriteDeadline(time.Time{}) }
 }
 
 func (r *responder) Hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -30,6 +30,7 @@ type faultyStore struct {
 	record.Store
 	down        atomic.Bool
 	loseReplies atomic.Int64 // so many applied commits are reported as failed
+	stallOnce   atomic.Int64 // the time.Duration that the next commit takes
 	commits     atomic.Int64 // that wrote
 }
 
@@ -39,6 +40,7 @@ func (s *faultyStore) Commit(ctx context.Context, batch *record.Batch) (record.R
 	if s.down.Load() {
 		return record.Result{}, errStoreDown
 	}
+	time.Sleep(time.Duration(s.stallOnce.Swap(0)))
 	result, err := s.Store.Commit(ctx, batch)
 	if result.Conflict == nil && !result.Refused {
 		s.commits.Add(1)

@@ -24,10 +24,11 @@ const (
 	leaseGrace = 2 * time.Second
 )
 
-// watchedStore times the calls that requests wait for, and remembers when one last failed.
+// watchedStore times the calls that requests wait for, and remembers when one last failed or stalled.
 type watchedStore struct {
 	record.Store
 	observer   exchange.Observer
+	stall      atomic.Int64 // the time.Duration of a call that may have cost a live holder its lease
 	lastFailed atomic.Pointer[time.Time]
 }
 
@@ -49,8 +50,9 @@ func (s *watchedStore) observe(start time.Time, err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
-	s.observer.StoreCalled(exchange.RecordStore, time.Since(start), err)
-	if err != nil {
+	took := time.Since(start)
+	s.observer.StoreCalled(exchange.RecordStore, took, err)
+	if stall := time.Duration(s.stall.Load()); err != nil || stall > 0 && took > stall {
 		s.lastFailed.Store(new(time.Now()))
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/semel/semel/internal/engine"
 )
 
 // The bounds on a client's connection.
@@ -14,7 +16,7 @@ const (
 	headerTimeout  = 10 * time.Second
 	maxHeaderBytes = 64 << 10
 	idleTimeout    = 2 * time.Minute
-	writeStall     = time.Minute // a client that reads nothing for this long is cut off
+	writeStall     = engine.WriteStall
 )
 
 func (g *gateway) newServer(handler http.Handler) *http.Server {

@@ -26,6 +26,7 @@ type Counts struct {
 	Deleted  string // the member, as the path spells it
 	Stem     string // the member without its format suffix, if it has one and is not held with it
 	Anywhere bool
+	Spelled  bool // as its route is, so that a 404 speaks of the resource
 }
 
 const countsFormat = 1
@@ -60,12 +61,8 @@ func (c Counts) Encode() []byte {
 	if len(c.Creates)+len(c.Deletes) == 0 {
 		return nil
 	}
-	anywhere := int64(0)
-	if c.Anywhere {
-		anywhere = 1
-	}
 	e := encodeSets(record.NewEncoder(countsFormat, 128), c.Creates).Text(c.Pointer)
-	return encodeSets(e, c.Deletes).Text(c.Deleted).Text(c.Stem).Int(anywhere)
+	return encodeSets(e, c.Deletes).Text(c.Deleted).Text(c.Stem).Bool(c.Anywhere).Bool(c.Spelled)
 }
 
 func encodeSets(e record.Encoder, sets []exchange.Counter) record.Encoder {
@@ -82,7 +79,7 @@ func DecodeCounts(value []byte) (Counts, error) {
 		return Counts{}, nil
 	}
 	d := record.NewDecoder(countsFormat, value)
-	c := Counts{Creates: decodeSets(&d), Pointer: d.Text(), Deletes: decodeSets(&d), Deleted: d.Text(), Stem: d.Text(), Anywhere: d.Int() != 0}
+	c := Counts{Creates: decodeSets(&d), Pointer: d.Text(), Deletes: decodeSets(&d), Deleted: d.Text(), Stem: d.Text(), Anywhere: d.Bool(), Spelled: d.Bool()}
 	return c, d.Err
 }
 
@@ -101,7 +98,7 @@ var ErrNoID = errors.New("the new resource's id cannot be read from the answer")
 // After ErrNoID the plan is still good, and the place stays taken until the count is imported anew.
 func (c Counts) Settle(tx *record.Tx, holder record.ID, answer *exchange.Answer) error {
 	succeeded := answer != nil && answer.Succeeded()
-	if succeeded || answer != nil && (answer.Status == http.StatusNotFound || answer.Status == http.StatusGone) {
+	if succeeded || answer != nil && (answer.Status == http.StatusNotFound && c.Spelled || answer.Status == http.StatusGone) {
 		for _, set := range c.Deletes {
 			tx.Frees = append(tx.Frees, record.Free{Place: place(set, c.Deleted), AnyOwner: c.Anywhere && succeeded})
 			if succeeded && c.Stem != "" {

@@ -57,7 +57,7 @@ func NewHold(x *exchange.Exchange, store record.Reader) (*Hold, *problem.Problem
 		if refusal != nil {
 			return nil, refusal
 		}
-		h.Counts.Deletes, h.Counts.Anywhere = sets(freed), deletes.Anywhere
+		h.Counts.Deletes, h.Counts.Anywhere, h.Counts.Spelled = sets(freed), deletes.Anywhere, x.Route.IsSpelled(x.Request)
 		if err := h.Counts.nameDeleted(x, store); err != nil {
 			return nil, problem.StoreDown(err)
 		}

@@ -17,6 +17,14 @@ func NewEncoder(version byte, size int) Encoder {
 // Int appends a number.
 func (e Encoder) Int(n int64) Encoder { return binary.AppendVarint(e, n) }
 
+// Bool appends a flag.
+func (e Encoder) Bool(flag bool) Encoder {
+	if flag {
+		return e.Int(1)
+	}
+	return e.Int(0)
+}
+
 // Bytes appends bytes.
 func (e Encoder) Bytes(b []byte) Encoder { return append(e.Int(int64(len(b))), b...) }
 
@@ -61,6 +69,9 @@ func (d *Decoder) Int() int64 {
 	d.rest = d.rest[size:]
 	return n
 }
+
+// Bool reads a flag.
+func (d *Decoder) Bool() bool { return d.Int() != 0 }
 
 // Length reads the length of something that takes at least a byte for each element.
 func (d *Decoder) Length() int {
