@@ -12,6 +12,7 @@ import (
 	"github.com/semel/semel/internal/limit"
 	"github.com/semel/semel/internal/record"
 	"github.com/semel/semel/internal/store/memory"
+	"github.com/semel/semel/internal/store/postgres"
 	"github.com/semel/semel/internal/store/redis"
 	"github.com/semel/semel/internal/store/sqlite"
 )
@@ -46,6 +47,13 @@ func (s *stores) openRecords(ctx context.Context, location string) error {
 	switch {
 	case location == "memory":
 		s.records, s.aboutRecords = memory.New(), "in memory: this process's alone, and lost when it stops"
+	case hasColon && (scheme == "postgres" || scheme == "postgresql"):
+		store, err := postgres.Open(ctx, location)
+		if err != nil {
+			return err
+		}
+		const shared = "in PostgreSQL, shared with every gateway that uses it"
+		s.records, s.limits, s.closers, s.aboutRecords, s.aboutLimits = store, store.Limits(), append(s.closers, store), shared, shared
 	case hasColon && (strings.HasPrefix(scheme, "redis") || strings.HasPrefix(scheme, "valkey")):
 		return errors.New("records cannot be kept in Redis, because its failover can lose an acknowledged write and a request would then run twice; " +
 			"give a file or postgres:// here, and the Redis URL to --limit-store")
