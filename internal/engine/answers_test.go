@@ -3,7 +3,9 @@ package engine
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -110,6 +112,25 @@ func TestStreams(t *testing.T) {
 			r.expect(string(rest), c.rest)
 			r.expect(r.post("k"), c.retry)
 		})
+	}
+}
+
+func TestACutStreamDoesNotLookWholeOverHTTP10(t *testing.T) {
+	for contentType, want := range map[string]string{"application/json": "upstream_interrupted", "text/event-stream": "connection reset"} {
+		r, proceed := newRig(t, keyed("")), make(chan struct{})
+		close(proceed)
+		r.script(streams(proceed, io.ErrUnexpectedEOF, "Content-Type", contentType))
+		server := httptest.NewServer(r)
+		t.Cleanup(server.Close)
+		conn, err := net.Dial("tcp", server.Listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.WriteString(conn, "POST /x HTTP/1.0\r\nAuthorization: a\r\nIdempotency-Key: k\r\nContent-Length: 0\r\n\r\n")
+		answer, err := io.ReadAll(conn)
+		if _ = conn.Close(); !strings.Contains(fmt.Sprint(string(answer), err), want) {
+			t.Errorf("%s: got %q and %v, want %s", contentType, answer, err, want)
+		}
 	}
 }
 

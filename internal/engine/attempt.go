@@ -52,6 +52,9 @@ func (c *call) newAttempt() (*attempt, *problem.Problem) {
 	if id != "" {
 		a.key, refusal = idempotency.NewClaim(x, id, c.engine.keyring)
 	}
+	if refusal == nil && quota.Applies(x) && isSmall(x) {
+		refusal = x.ReadBody() // a body that fails later would look like a lost answer, and keep its hold
+	}
 	if refusal == nil && quota.Applies(x) {
 		if a.hold, refusal = quota.NewHold(x, c.engine.records); id == "" {
 			a.receipt = quota.NewReceipt(a.lease)
@@ -61,6 +64,15 @@ func (c *call) newAttempt() (*attempt, *problem.Problem) {
 		a.events, refusal = events.NewClaim(x)
 	}
 	return a, refusal
+}
+
+// isSmall reports whether a body is known to be no larger than those that Semel reads anyway.
+func isSmall(x *exchange.Exchange) bool {
+	size := x.Request.ContentLength
+	if size < 0 {
+		size = x.Route.Body.Max
+	}
+	return size > 0 && size <= exchange.DefaultMaxBody
 }
 
 // transact does not go by the request's context: a client that leaves must not leave a write in doubt.

@@ -25,6 +25,7 @@ var errHijacked = errors.New("the handler took over the connection")
 type capture struct {
 	out     *responder
 	method  string
+	chunks  bool // the client's protocol marks the end of a body
 	timeout time.Duration
 
 	keep        int64 // the largest body that is kept
@@ -43,7 +44,10 @@ type capture struct {
 func newCapture(c *call) *capture {
 	header := make(http.Header, 8)
 	maps.Copy(header, c.out.preset.Clone())
-	return &capture{out: &c.out, method: c.Request.Method, timeout: c.Route.Timeout, keep: minKeep, header: header, declared: -1}
+	return &capture{
+		out: &c.out, method: c.Request.Method, chunks: c.Request.ProtoAtLeast(1, 1), timeout: c.Route.Timeout,
+		keep: minKeep, header: header, declared: -1,
+	}
 }
 
 func (c *capture) Header() http.Header { return c.header }
@@ -103,7 +107,9 @@ func (c *capture) Write(p []byte) (int, error) {
 
 func (c *capture) Flush() {
 	c.WriteHeader(http.StatusOK)
-	if c.declared != 0 && (!c.holdFailure || c.answer.Succeeded()) {
+	// HTTP/1.0 ends a body of unknown length by closing, which leaves no end to hold back.
+	unmarked := c.declared < 0 && !c.chunks && !strings.HasPrefix(c.answer.Header.Get("Content-Type"), "text/event-stream")
+	if c.declared != 0 && !unmarked && (!c.holdFailure || c.answer.Succeeded()) {
 		c.goLive()
 	}
 	if c.live && c.goneAt.IsZero() {

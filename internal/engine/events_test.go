@@ -75,6 +75,8 @@ func TestInvalidEventIDs(t *testing.T) {
 		}
 		r.expect(r.send("POST", "/one", `{"id":1,"id":2}`), "400 body_invalid")
 		r.expect(r.send("POST", "/batch", `{"events":[7]}`), "400 event_id_invalid")
+		r.expect(r.send("POST", "/batch", `{"event":[{"id":1}]}`), "400 too_few_items")
+		r.expect(r.send("POST", "/batch", `{"events":[]}`), `200 {"results":[]}`)
 		r.expectRuns(0)
 		r.expect(r.batch("\"\xff\"", `"ok"`).results(), "201 event_id_invalid accepted")
 	})
@@ -97,6 +99,9 @@ func TestAnEventIsNotRememberedUntilTheAppAcceptsIt(t *testing.T) {
 		"null results":      {results(`null`), lost, "2"},
 		"another id":        {results(`[{"id":2,"status":"accepted"}]`), lost, "2"},
 		"an unknown status": {results(`[{"id":1,"status":"maybe"}]`), lost, "2"},
+		"Results":           {answers(200, `{"Results":[{"id":1,"status":"error"}]}`), lost, "2"},
+		"a bare array":      {answers(200, `[{"id":1,"status":"error"}]`), lost, "2"},
+		"a 200 not started": {answers(200, "", exchange.OutcomeHeader, exchange.NotStarted), lost, "2"},
 		"broken JSON":       {answers(200, `{"results":[`), lost, "2"},
 		"another encoding":  {answers(200, "xx", "Content-Encoding", "br"), lost, "2"},
 		"a gzipped error":   {answers(200, gzipped(`{"results":[{"id":1,"status":"error","code":"later"}]}`), "Content-Encoding", "gzip"), "200 later", "1"},

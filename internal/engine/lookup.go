@@ -17,7 +17,7 @@ import (
 // Unless that has answered the request, the record now says what to do with it.
 func (c *call) recoverOperation() (answered bool, refusal *problem.Problem) {
 	a := c.attempt
-	word, refusal := c.lookUp(c.Request.Context())
+	word, refusal := c.lookUp()
 	if refusal != nil {
 		return false, refusal
 	}
@@ -41,7 +41,7 @@ func (c *call) secondOpinion(end *ending) *problem.Problem {
 	if key == nil || !key.MayBeOvertaken() || answer == nil || answer.Succeeded() {
 		return nil
 	}
-	word, refusal := c.lookUp(context.WithoutCancel(c.Request.Context()))
+	word, refusal := c.lookUp()
 	switch {
 	case refusal != nil && (end.key.Verdict == idempotency.Completed || answer.Status < http.StatusInternalServerError):
 		// The app's refusal would look final to the client, who might then start over under a new key.
@@ -65,7 +65,7 @@ func (c *call) sendRecovered(answer *exchange.Answer) *problem.Problem {
 }
 
 // lookUp comes with a refusal if the app's answer proves nothing.
-func (c *call) lookUp(ctx context.Context) (idempotency.Ending, *problem.Problem) {
+func (c *call) lookUp() (idempotency.Ending, *problem.Problem) {
 	key, asker := c.attempt.key, exchange.Exchange{Request: c.Request, App: c.App}
 	question := exchange.Question{
 		Path: key.RecoverPath(), Header: lookupHeader(c.Request.Header, c.attempt.operation),
@@ -78,7 +78,7 @@ func (c *call) lookUp(ctx context.Context) (idempotency.Ending, *problem.Problem
 	var answer *exchange.Answer
 	err := errors.New("the record began under on_failure: recover, and nothing is configured to answer its lookup")
 	if asker.App != nil {
-		answer, err = asker.Ask(c.withVisit(ctx), question)
+		answer, err = asker.Ask(c.withVisit(context.WithoutCancel(c.Request.Context())), question)
 	}
 	if err == nil {
 		if word = idempotency.JudgeLookup(answer); word.Verdict != idempotency.Interrupted {

@@ -113,7 +113,9 @@ func TestACheckpointKeepsItsKeyAndReachesTheNextAttempt(t *testing.T) {
 		r.expect(second.Get(exchange.CheckpointsHeader), first.Get(exchange.CheckpointsHeader))
 		r.expect([]any{second.Get(exchange.AttemptHeader), r.checkpoint(second, "GET", "draft", "")}, "[2 200 paid]")
 
-		time.Sleep(time.Minute + 2*sweepInterval)
+		time.Sleep(time.Minute / 2)
+		r.expect(r.checkpoint(second, "PUT", "late", "does not restart the ttl").Code, "200")
+		time.Sleep(time.Minute/2 + 2*sweepInterval)
 		r.expect(r.checkpoint(second, "GET", "draft", ""), "404 not_found")
 		rows, _ := r.store.Scan(context.Background(), record.Checkpoint, "", 1)
 		r.expect(len(rows), "0")

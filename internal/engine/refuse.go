@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net"
 	"net/http"
 
 	"github.com/semel/semel/internal/problem"
@@ -17,6 +18,7 @@ func (c *call) refuse(refusal *problem.Problem) {
 		return
 	}
 	if c.out.started() {
+		c.resetUnframed()
 		panic(http.ErrAbortHandler)
 	}
 	c.out.reset()
@@ -33,6 +35,24 @@ func (c *call) refuse(refusal *problem.Problem) {
 	default:
 		shown.Write(&c.out, c.Policy.ErrorFormat)
 	}
+}
+
+// resetUnframed ends an HTTP/1.0 connection with a reset, since a plain close is how a whole body ends.
+func (c *call) resetUnframed() {
+	if c.Request.ProtoAtLeast(1, 1) {
+		return
+	}
+	conn, _, err := http.NewResponseController(c.out.w).Hijack()
+	if err != nil {
+		return
+	}
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = secure.NetConn()
+	}
+	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = conn.Close()
 }
 
 // abandon ends a request whose client has left. A client that has only closed its sending side

@@ -56,6 +56,12 @@ func NewClaim(x *exchange.Exchange) (*Claim, *problem.Problem) {
 	if refusal != nil {
 		return nil, refusal
 	}
+	if len(x.Body.Items) == 0 {
+		// A 200 would tell a sender with the wrong envelope that its events were delivered.
+		if array, _ := jsonscan.Find(x.Body.Data, x.Route.Body.Items); !bytes.HasPrefix(array, []byte("[")) {
+			return nil, problem.New(problem.TooFewItems, "The body has no array of events at %q.", x.Route.Body.Items)
+		}
+	}
 	c := &Claim{events: make([]event, len(x.Body.Items)), remember: settings.Remember, lease: x.Policy.Lease, fence: record.NewToken()}
 	firsts := make(map[record.ID]int, len(c.events))
 	for i, item := range x.Body.Items {

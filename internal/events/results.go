@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -64,6 +66,9 @@ func (c *Claim) readAnswer(answer *exchange.Answer) (map[string]json.RawMessage,
 	if bytes.HasPrefix(content, []byte("{")) && (!jsontext.Value(content).IsValid() || json.Unmarshal(content, &members) != nil) {
 		return nil, errors.New("the answer is not valid JSON")
 	}
+	if err := checkPlainAcceptance(answer, content, members); err != nil {
+		return nil, err
+	}
 	var forwarded []*event
 	for i := range c.events {
 		if e := &c.events[i]; e.forward {
@@ -84,6 +89,23 @@ func (c *Claim) readAnswer(answer *exchange.Answer) (map[string]json.RawMessage,
 		}
 	}
 	return members, nil
+}
+
+// checkPlainAcceptance catches an app that tries to turn events down in a form that would pass for accepting them all.
+func checkPlainAcceptance(answer *exchange.Answer, content []byte, members map[string]json.RawMessage) error {
+	if answer.Says(exchange.NotStarted) {
+		return errors.New("the answer is a 2xx, and says that the request did not start")
+	}
+	for name := range members {
+		if name != resultsMember && strings.EqualFold(name, resultsMember) {
+			return errors.New(`the member must be spelled "results", in lower case`)
+		}
+	}
+	var bare []struct{ Status string }
+	if bytes.HasPrefix(content, []byte("[")) && json.Unmarshal(content, &bare) == nil && slices.Contains(bare, struct{ Status string }{statusError}) {
+		return errors.New(`they are a bare array; put them in {"results": [...]}`)
+	}
+	return nil
 }
 
 func (e *event) readResult(raw json.RawMessage) error {

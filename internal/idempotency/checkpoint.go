@@ -69,6 +69,9 @@ func (c Checkpoints) Put(ctx context.Context, token, name string, value []byte) 
 			return err
 		}
 		op.checkpoints = append(op.checkpoints, name)
+		if op.row.Opened != 0 {
+			op.row.Expires = op.expiry(tx.Now)
+		}
 		op.save(tx)
 		tx.Put(record.Row{ID: id, Expires: op.row.Expires, Value: record.NewEncoder(checkpointFormat, len(sealed)+8).Bytes(sealed)})
 		return nil

@@ -100,11 +100,12 @@ func (op *operation) enter(tx *record.Tx, next state, lease time.Duration) {
 	if next == running {
 		op.row.Lease = tx.Now.Add(lease)
 	}
+	op.row.Expires = op.expiry(tx.Now)
 	op.save(tx)
 }
 
 func (op *operation) save(tx *record.Tx) {
-	op.row.Expires, op.row.Value = op.expiry(tx.Now), op.encode()
+	op.row.Value = op.encode()
 	tx.Put(op.row)
 	for _, name := range op.checkpoints {
 		tx.Expiries = append(tx.Expiries, record.Expiry{ID: op.checkpointID(name), Expires: op.row.Expires})
