@@ -61,8 +61,7 @@ type Take struct {
 // Free takes members out of a limit's sets. A member that is not there is no error.
 type Free struct {
 	Place
-	AnyOwner  bool // the member, from every owner's set
-	AnyMember bool // every member of the owner's set
+	AnyOwner bool // the member, from every owner's set
 }
 
 // Result says whether a batch was applied, and if not, why.

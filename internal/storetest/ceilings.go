@@ -89,7 +89,7 @@ func testFrees(s *subject) {
 	}
 	s.apply(fill)
 	free := func(owner, member string) []record.Free {
-		return []record.Free{{Place: record.Place{Limit: "l", Owner: owner, Member: member}, AnyOwner: owner == "*", AnyMember: member == "*"}}
+		return []record.Free{{Place: record.Place{Limit: "l", Owner: owner, Member: member}, AnyOwner: owner == "*"}}
 	}
 	s.apply(record.Batch{Frees: append(free("ann", "a"), free("ann", "a")[0], free("nobody", "b")[0])})
 	s.wantSet("l", "ann", "b", "c")
@@ -103,12 +103,10 @@ func testFrees(s *subject) {
 	s.apply(record.Batch{Frees: free("*", "b")})
 	s.wantSet("l", "ann", "c")
 	s.wantSet("l", "bob", "a", "c")
-	s.apply(record.Batch{Frees: free("bob", "*"), Takes: []record.Take{take("l", "bob", "c", record.Unbounded)}})
+	s.apply(record.Batch{Frees: append(free("bob", "a"), free("*", "a")[0], free("bob", "c")[0]), Takes: []record.Take{take("l", "bob", "c", record.Unbounded)}})
 	s.wantSet("l", "bob", "c")
 	s.apply(record.Batch{Frees: free("ann", "c")})
 	s.equal("sets with members", must(s.store.TopPlaces(s.Context(), "l", 10))(s), []record.Usage{{Owner: "bob", Used: 1}})
-	s.apply(record.Batch{Frees: free("*", "*")})
-	s.wantSet("l", "bob")
 	s.wantSet("k", "ann", "a", "b", "c")
 }
 

@@ -64,7 +64,7 @@ func (m model) commit(b record.Batch) (model, record.Result) {
 	}
 	for _, f := range b.Frees {
 		maps.DeleteFunc(next.places, func(p record.Place, _ bool) bool {
-			return p.Limit == f.Limit && (f.AnyOwner || p.Owner == f.Owner) && (f.AnyMember || p.Member == f.Member)
+			return p.Limit == f.Limit && (f.AnyOwner || p.Owner == f.Owner) && p.Member == f.Member
 		})
 	}
 	for _, t := range b.Takes {

@@ -55,9 +55,9 @@ func (d dice) batch(believed func(record.ID) int64) (b record.Batch) {
 		id := record.TallyID{Limit: someLimits[i/2], Period: "p", Owner: someOwners[i%2]}
 		b.Adds = append(b.Adds, record.Add{TallyID: id, Delta: d.Int64N(9) - 4, Max: pick[int64](d, record.Unbounded, 6, 12)})
 	}
-	for range d.IntN(2) {
+	for range d.IntN(3) {
 		place := record.Place{Limit: pick(d, someLimits...), Owner: pick(d, someOwners...), Member: pick(d, someMembers...)}
-		b.Frees = append(b.Frees, record.Free{Place: place, AnyOwner: d.IntN(3) == 0, AnyMember: d.IntN(6) == 0})
+		b.Frees = append(b.Frees, record.Free{Place: place, AnyOwner: d.IntN(3) == 0})
 	}
 	for _, i := range d.some(4, 2) {
 		b.Takes = append(b.Takes, take(someLimits[i/2], someOwners[i%2], pick(d, someMembers...), pick[int64](d, record.Unbounded, 2, 3)))

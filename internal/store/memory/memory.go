@@ -113,7 +113,7 @@ func (s *Store) put(row record.Row) {
 
 func (s *Store) free(free record.Free) {
 	from := func(id setID) {
-		if delete(s.sets[id], free.Member); free.AnyMember || len(s.sets[id]) == 0 {
+		if delete(s.sets[id], free.Member); len(s.sets[id]) == 0 {
 			delete(s.sets, id)
 		}
 	}

@@ -25,7 +25,8 @@ func (s *Store) Commit(ctx context.Context, b *record.Batch) (record.Result, err
 	var versions, opened, leases, expiries []int64
 	var values [][]byte
 	sent := time.Now()
-	err := s.query(ctx, commitSQL, columns(b),
+	patience := callTimeout + time.Duration(len(b.Writes)+len(b.Frees)+len(b.Takes))*time.Millisecond
+	err := s.queryWithin(ctx, patience, commitSQL, columns(b),
 		[]any{&micros, &result.Refused, &result.Totals, &result.Sizes, &versions, &opened, &leases, &expiries, &values}, nil)
 	if err != nil {
 		return record.Result{}, err
@@ -83,8 +84,8 @@ func columns(b *record.Batch) []any {
 		column(b.Adds, func(a *record.Add) int64 { return int64(a.Expires) }),
 
 		column(b.Frees, func(f *record.Free) []byte { return []byte(f.Limit) }),
-		column(b.Frees, func(f *record.Free) []byte { return nullIf(f.AnyOwner, f.Owner) }),
-		column(b.Frees, func(f *record.Free) []byte { return nullIf(f.AnyMember, f.Member) }),
+		column(b.Frees, freedOwner),
+		column(b.Frees, func(f *record.Free) []byte { return []byte(f.Member) }),
 
 		column(b.Takes, func(t *record.Take) []byte { return []byte(t.Limit) }),
 		column(b.Takes, func(t *record.Take) []byte { return []byte(t.Owner) }),
@@ -101,9 +102,10 @@ func column[T, F any](items []T, field func(*T) F) []F {
 	return fields
 }
 
-func nullIf(null bool, text string) []byte {
-	if null {
+// freedOwner is NULL for any owner.
+func freedOwner(f *record.Free) []byte {
+	if f.AnyOwner {
 		return nil
 	}
-	return []byte(text)
+	return []byte(f.Owner)
 }

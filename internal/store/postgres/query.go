@@ -20,7 +20,7 @@ import (
 const callTimeout = 5 * time.Second
 
 var (
-	errStuck     = fmt.Errorf("PostgreSQL did not finish a call in %v", callTimeout)
+	errStuck     = errors.New("PostgreSQL took too long over a call; look for a lock on Semel's tables or a missing synchronous standby")
 	binaryFormat = []int16{pgx.BinaryFormatCode}
 )
 
@@ -28,6 +28,10 @@ var (
 // row into dest and then calls each; both may be nil. The rows count only if it returns nil.
 // An argument's Go type gives its SQL type: int64, []byte, string, bool, or a slice of one of them.
 func (s *Store) query(ctx context.Context, sql string, args, dest []any, each func()) error {
+	return s.queryWithin(ctx, callTimeout, sql, args, dest, each)
+}
+
+func (s *Store) queryWithin(ctx context.Context, patience time.Duration, sql string, args, dest []any, each func()) error {
 	if err := ctx.Err(); err != nil {
 		return notApplied(err)
 	}
@@ -35,7 +39,7 @@ func (s *Store) query(ctx context.Context, sql string, args, dest []any, each fu
 	if up.Err() != nil {
 		return notApplied(context.Cause(up))
 	}
-	call, cancel := context.WithTimeoutCause(ctx, callTimeout, errStuck)
+	call, cancel := context.WithTimeoutCause(ctx, patience, errStuck)
 	defer cancel()
 	defer context.AfterFunc(up, cancel)()
 	s.watch.waiting.Add(1)

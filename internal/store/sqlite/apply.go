@@ -39,7 +39,11 @@ func (c *conn) apply(b *record.Batch) record.Result {
 		c.exec(putTally, a.Limit, a.Period, a.Owner, max(0, total+min(a.Delta, record.MaxTally-total)), int64(a.Expires))
 	}
 	for _, f := range b.Frees {
-		c.free(f)
+		if f.AnyOwner {
+			c.exec(freeMember, f.Limit, f.Member)
+		} else {
+			c.exec(freePlace, f.Limit, f.Owner, f.Member)
+		}
 	}
 	for _, t := range b.Takes {
 		c.exec(takePlace, t.Limit, t.Owner, t.Member)
@@ -95,18 +99,5 @@ func (c *conn) row(id record.ID) record.Row {
 	return record.Row{
 		ID: id, Version: c.integer(columns[0]), Opened: record.Instant(c.integer(columns[1])),
 		Lease: record.Instant(c.integer(columns[2])), Expires: record.Instant(c.integer(columns[3])), Value: value,
-	}
-}
-
-func (c *conn) free(f record.Free) {
-	switch {
-	case f.AnyOwner && f.AnyMember:
-		c.exec(freeAll, f.Limit)
-	case f.AnyOwner:
-		c.exec(freeMember, f.Limit, f.Member)
-	case f.AnyMember:
-		c.exec(freeOwner, f.Limit, f.Owner)
-	default:
-		c.exec(freePlace, f.Limit, f.Owner, f.Member)
 	}
 }

@@ -23,7 +23,8 @@ type conn struct {
 	changed  int64 // rows changed so far
 	err      error
 
-	conflicting bool // the last lone write met a conflict
+	conflicting bool  // the last lone write met a conflict
+	lastWrites  int64 // in the batches of the last group
 }
 
 func prepare(raw driver.Conn) (*conn, error) {

@@ -19,10 +19,10 @@ type committer struct {
 func (c *committer) commitGroup(jobs []*job) {
 	// Until the lock is had a caller may still withdraw, and know that nothing was written.
 	err := c.lock()
-	group := jobs[:0]
+	group, writes := jobs[:0], 0
 	for _, j := range jobs {
 		if j.taken.CompareAndSwap(false, true) {
-			group = append(group, j)
+			group, writes = append(group, j), writes+len(j.batch.Writes)
 		}
 	}
 	if err != nil {
@@ -39,6 +39,7 @@ func (c *committer) commitGroup(jobs []*job) {
 			c.transact([]*job{j})
 		}
 	}
+	c.lastWrites = int64(writes)
 }
 
 // transact runs jobs in the open transaction and ends it. It returns those to be tried again alone.

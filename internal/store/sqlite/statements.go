@@ -19,8 +19,6 @@ const (
 	takePlace
 	freePlace
 	freeMember
-	freeOwner
-	freeAll
 	sweepRows
 	sweepTallies
 	ping
@@ -46,8 +44,6 @@ var statements = [...]string{
 	takePlace:  `INSERT INTO places VALUES (?, ?, ?) ON CONFLICT DO NOTHING`,
 	freePlace:  `DELETE FROM places WHERE name = ? AND owner = ? AND member = ?`,
 	freeMember: `DELETE FROM places INDEXED BY places_member WHERE name = ? AND member = ?`,
-	freeOwner:  `DELETE FROM places WHERE name = ? AND owner = ?`,
-	freeAll:    `DELETE FROM places WHERE name = ?`,
 	sweepRows: `DELETE FROM records WHERE seq IN
 		(SELECT seq FROM records WHERE expires <> 0 AND expires <= ? LIMIT ?)`,
 	sweepTallies: `DELETE FROM tallies WHERE (name, period, owner) IN

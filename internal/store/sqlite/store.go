@@ -25,8 +25,7 @@ var format = sqlitefile.Format{Name: "store", ApplicationID: 0x53656d53 /* "SemS
 
 const (
 	maxReaders = 4
-	// sweepStep is the most that a sweep deletes in one transaction, and so what a write may wait behind.
-	sweepStep = 128
+	sweepStep  = 128
 )
 
 // Store is a record.Store in a SQLite file.
@@ -77,18 +76,24 @@ func (s *Store) Commit(ctx context.Context, batch *record.Batch) (record.Result,
 	return j.result, nil
 }
 
-// Sweep implements record.Store.
+// Sweep works in small steps, each in a group with whatever else is waiting. A step grows with the
+// group before it, so that sweeping keeps up with any load and never takes much more than its share.
 func (s *Store) Sweep(ctx context.Context, n int) (int, error) {
 	swept, now := 0, int64(record.At(s.Now()))
-	for _, sweep := range []statement{sweepRows, sweepTallies} {
-		for left := n; left > 0; left -= sweepStep {
-			var deleted int64
-			step := int64(min(left, sweepStep))
-			if err := s.writer.do(ctx, &job{chore: func(c *conn) { deleted = c.exec(sweep, now, step) }}); err != nil {
-				return swept, err
-			}
-			if swept += int(deleted); deleted < step {
-				break
+	for left := [2]int64{int64(n), int64(n)}; left[0] > 0 || left[1] > 0; {
+		var step int64
+		var deleted [2]int64
+		err := s.writer.do(ctx, &job{chore: func(c *conn) {
+			step = max(sweepStep, c.lastWrites)
+			deleted = [2]int64{c.exec(sweepRows, now, min(left[0], step)), c.exec(sweepTallies, now, min(left[1], step))}
+		}})
+		if err != nil {
+			return swept, err
+		}
+		for i, count := range deleted {
+			swept += int(count)
+			if left[i] -= count; count < step {
+				left[i] = 0
 			}
 		}
 	}

@@ -160,49 +160,54 @@ BEGIN
     RETURN true;
 END $$;
 
--- semel_lock_sets locks each owner's set, or all of a limit's sets where the owner is NULL.
-CREATE FUNCTION semel_lock_sets(names bytea[], owners bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+-- semel_lock_sets locks each set that takes or frees may change, and returns the places to free.
+-- A NULL owner frees the member from any. To keep its holders from changing meanwhile, members are
+-- locked too; they share 256 locks, since the server has room for few and an import names many.
+CREATE FUNCTION semel_lock_sets(f_name bytea[], f_owner bytea[], f_member bytea[],
+    t_name bytea[], t_owner bytea[], t_member bytea[]) RETURNS semel_places[] LANGUAGE plpgsql AS $$
 DECLARE
-    wanted record;
+    freed semel_places[];
 BEGIN
-    FOR wanted IN
-        SELECT 1399156065 AS class, hashtext(encode(name, 'hex')) AS key, bool_or(owner IS NULL) AS alone
-        FROM unnest(names, owners) u (name, owner) GROUP BY 2
-        UNION SELECT 1399156066, hashtext(encode(name || owner, 'hex')), true
-        FROM unnest(names, owners) u (name, owner) WHERE owner IS NOT NULL
-        ORDER BY 1, 2
-    LOOP
-        IF wanted.alone THEN
-            PERFORM pg_advisory_xact_lock(wanted.class, wanted.key);
-        ELSE
-            PERFORM pg_advisory_xact_lock_shared(wanted.class, wanted.key);
-        END IF;
-    END LOOP;
+    PERFORM CASE WHEN alone THEN pg_advisory_xact_lock(1399156065, key) ELSE pg_advisory_xact_lock_shared(1399156065, key) END
+    FROM (SELECT get_byte(sha256(name || member), 0) AS key, bool_or(owner IS NULL) AS alone
+          FROM unnest(f_name || t_name, f_owner || t_owner, f_member || t_member) u (name, owner, member)
+          GROUP BY 1 ORDER BY 1) members;
+    freed := ARRAY(
+        SELECT (f.name, holder, f.member)::semel_places FROM unnest(f_name, f_owner, f_member) f (name, owner, member),
+        unnest(CASE WHEN f.owner IS NOT NULL THEN ARRAY[sha256(f.owner)]
+               ELSE ARRAY(SELECT owner_hash FROM semel_places p WHERE p.member = f.member AND p.name = f.name) END) holder);
+    PERFORM pg_advisory_xact_lock(1399156066, key)
+    FROM (SELECT hashtext(encode(name || owner_hash, 'hex')) AS key FROM unnest(freed)
+          UNION SELECT hashtext(encode(name || sha256(owner), 'hex')) FROM unnest(t_name, t_owner) t (name, owner)
+          ORDER BY 1) sets;
+    RETURN freed;
 END $$;
 
--- semel_free takes a member out of a set. A NULL owner or member stands for any.
-CREATE FUNCTION semel_free(f_name bytea, f_owner bytea, f_member bytea) RETURNS void LANGUAGE plpgsql AS $$
+-- semel_move applies frees and then takes, to sets that are locked.
+CREATE FUNCTION semel_move(freed semel_places[], t_name bytea[], t_owner bytea[], t_member bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    holder bytea;
+    shrunk record;
 BEGIN
-    IF f_member IS NULL AND f_owner IS NULL THEN
-        DELETE FROM semel_places WHERE name = f_name;
-        DELETE FROM semel_sets WHERE name = f_name;
-    ELSIF f_member IS NULL THEN
-        DELETE FROM semel_places WHERE name = f_name AND owner_hash = sha256(f_owner);
-        DELETE FROM semel_sets WHERE name = f_name AND owner_hash = sha256(f_owner);
-    ELSE
-        FOR holder IN
-            SELECT sha256(f_owner) WHERE f_owner IS NOT NULL
-            UNION ALL SELECT owner_hash FROM semel_places WHERE f_owner IS NULL AND member = f_member AND name = f_name
-        LOOP
-            DELETE FROM semel_places WHERE name = f_name AND owner_hash = holder AND member = f_member;
-            CONTINUE WHEN NOT FOUND;
-            UPDATE semel_sets SET size = size - 1 WHERE name = f_name AND owner_hash = holder AND size > 1;
-            CONTINUE WHEN FOUND;
-            DELETE FROM semel_sets WHERE name = f_name AND owner_hash = holder;
-        END LOOP;
-    END IF;
+    FOR shrunk IN
+        WITH gone AS (
+            DELETE FROM semel_places WHERE ctid = ANY (ARRAY(
+                SELECT (SELECT p.ctid FROM semel_places p WHERE (p.name, p.owner_hash, p.member) = (f.name, f.owner_hash, f.member))
+                FROM unnest(freed) f))
+            RETURNING name, owner_hash
+        ) SELECT name, owner_hash, count(*) AS lost FROM gone GROUP BY 1, 2
+    LOOP
+        UPDATE semel_sets SET size = size - shrunk.lost WHERE name = shrunk.name AND owner_hash = shrunk.owner_hash AND size > shrunk.lost;
+        CONTINUE WHEN FOUND;
+        DELETE FROM semel_sets WHERE name = shrunk.name AND owner_hash = shrunk.owner_hash;
+    END LOOP;
+    WITH taken AS (
+        INSERT INTO semel_places SELECT name, sha256(owner), member FROM unnest(t_name, t_owner, t_member) t (name, owner, member)
+        ON CONFLICT DO NOTHING RETURNING name, owner_hash
+    )
+    INSERT INTO semel_sets
+    SELECT count(*), name, owner_hash, (SELECT owner FROM unnest(t_owner) owner WHERE sha256(owner) = owner_hash LIMIT 1)
+    FROM taken GROUP BY name, owner_hash
+    ON CONFLICT (name, owner_hash) DO UPDATE SET size = semel_sets.size + excluded.size;
 END $$;
 
 -- semel_commit commits any batch. It locks rows, then tallies, then sets, each in a fixed order, so
@@ -217,6 +222,7 @@ CREATE FUNCTION semel_commit(
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     v semel_verdict;
+    freed semel_places[];
 BEGIN
     -- With one snapshot for the whole transaction, the check under the locks would see stale sizes.
     IF current_setting('transaction_isolation') <> 'read committed' THEN
@@ -239,7 +245,7 @@ BEGIN
                 ON CONFLICT (name, period, owner_hash) DO UPDATE SET total = 0 WHERE false;
             END IF;
             IF cardinality(f_name) + cardinality(t_name) > 0 THEN
-                PERFORM semel_lock_sets(f_name || t_name, f_owner || t_owner);
+                freed := semel_lock_sets(f_name, f_owner, f_member, t_name, t_owner, t_member);
             END IF;
             v := semel_check('{}', '{}', a_name, a_period, a_owner, a_delta, a_max, t_name, t_owner, t_member, t_max);
             IF v.refused THEN
@@ -249,17 +255,8 @@ BEGIN
                 UPDATE semel_tallies SET total = greatest(0, total + least(a_delta[i], (1::bigint << 62) - total)), expires = a_expires[i]
                 WHERE name = a_name[i] AND period = a_period[i] AND owner_hash = sha256(a_owner[i]);
             END LOOP;
-            IF cardinality(f_name) > 0 THEN
-                PERFORM semel_free(name, owner, member) FROM unnest(f_name, f_owner, f_member) f (name, owner, member);
-            END IF;
-            IF cardinality(t_name) > 0 THEN
-                WITH taken AS (
-                    INSERT INTO semel_places SELECT name, sha256(owner), member FROM unnest(t_name, t_owner, t_member) t (name, owner, member)
-                    ON CONFLICT DO NOTHING RETURNING name, owner_hash
-                ), grown AS (SELECT count(*) AS size, name, owner_hash FROM taken GROUP BY 2, 3)
-                INSERT INTO semel_sets
-                SELECT size, name, owner_hash, (SELECT owner FROM unnest(t_owner) owner WHERE sha256(owner) = owner_hash LIMIT 1) FROM grown
-                ON CONFLICT (name, owner_hash) DO UPDATE SET size = semel_sets.size + excluded.size;
+            IF freed IS NOT NULL THEN
+                PERFORM semel_move(freed, t_name, t_owner, t_member);
             END IF;
             EXIT;
         EXCEPTION WHEN SQLSTATE 'SM001' THEN
