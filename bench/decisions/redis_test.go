@@ -15,6 +15,13 @@ import (
 	"github.com/semel/semel/internal/testserver"
 )
 
+// threeLimits is a bucket and a window for each caller, and a bucket that all of them share.
+func threeLimits(rig *lt.Rig) contender {
+	perOrg := roomyBucket()
+	perOrg.Per = []policy.Dimension{{Kind: policy.ByAttribute, Name: "org"}}
+	return semel(rig, roomyBucket(), perOrg, lt.Denying(lt.Window(1_000_000, time.Minute)))
+}
+
 // BenchmarkRedis gives each limiter a new server, 64 goroutines and 1,000 callers.
 func BenchmarkRedis(b *testing.B) {
 	keys := callers(1000)
@@ -24,9 +31,7 @@ func BenchmarkRedis(b *testing.B) {
 			b.Fatal(err)
 		}
 		b.Cleanup(func() { _ = store.Close() })
-		perOrg, window := roomyBucket(), lt.Denying(lt.Window(1_000_000, time.Minute))
-		perOrg.Per = []policy.Dimension{{Kind: policy.ByAttribute, Name: "org"}}
-		measure(b, semel(lt.NewRig(b, limit.Config{Store: store}), roomyBucket(), perOrg, window), keys, connections())
+		measure(b, threeLimits(lt.NewRig(b, limit.Config{Store: store})), keys, connections())
 	})
 	b.Run("redis_rate, one limit", func(b *testing.B) {
 		client := goredis.NewClient(&goredis.Options{Addr: testserver.Redis(b).Addr, PoolSize: 64})

@@ -28,7 +28,7 @@ func (v level) rescaled(from, to int64) level {
 }
 
 // bucketAt returns a bucket's level under the given rate. Nobody knows just when a rate changed,
-// so the time since the last decision counts at the faster of the two.
+// so the time since the last charge counts at the faster of the two.
 func (c *counter) bucketAt(now, amount, period int64) level {
 	if c.used == 0 {
 		return level{}

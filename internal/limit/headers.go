@@ -46,7 +46,7 @@ func HeaderNames(p *policy.Policy) []string {
 }
 
 func reportable(limit *policy.Limit) bool {
-	return !limit.Shadow && (limit.Kind == policy.Window || limit.Kind == policy.Bucket)
+	return !limit.Shadow && limit.IsRate()
 }
 
 // SetHeaders sets the rate headers, in place of any under the same names.

@@ -78,7 +78,7 @@ func (l *Limiter) SetPolicy(p *policy.Policy) {
 }
 
 func handles(limit *policy.Limit) bool {
-	return limit.Kind == policy.Window || limit.Kind == policy.Bucket || limit.Kind == policy.Concurrent
+	return limit.IsRate() || limit.Kind == policy.Concurrent
 }
 
 // Usage is how one owner stands with one limit.

@@ -128,7 +128,7 @@ func (e *Entry) read(c *counter, now int64) {
 			v = c.bucketAt(now, e.Rule.Amount, period)
 			e.Used, e.Credit = v.used, v.credit
 		}
-		if e.Cost > 0 {
+		if e.Cost > 0 && (c.amount != e.Rule.Amount || c.period != period) {
 			c.at, c.amount, c.period, c.level = now, e.Rule.Amount, period, v
 		}
 	}
@@ -152,17 +152,17 @@ func (m *memory) charge(e *Entry, s *shard, c *counter, now int64) {
 			c.at = m.epochs.Add(1)
 		}
 	}
-	if c.history == nil {
-		c.used += e.Cost
-	} else {
-		c.history.add(c.at, e.Cost)
-		if e.Used == 0 {
+	e.Used += e.Cost
+	switch {
+	case e.isSlot():
+		c.used, e.epoch = e.Used, c.at
+	case c.history == nil:
+		c.at, c.used, c.credit = max(now, c.at), e.Used, e.Credit
+	default:
+		c.at = max(now, c.at)
+		if c.history.add(c.at, e.Cost); e.Used == e.Cost {
 			e.Next = c.period
 		}
-	}
-	e.Used += e.Cost
-	if e.isSlot() {
-		e.epoch = c.at
 	}
 }
 

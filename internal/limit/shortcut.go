@@ -37,7 +37,7 @@ func (l *Limiter) admitKnown(x *exchange.Exchange, d *Decision) bool {
 
 	s.Lock()
 	c := s.find(k)
-	if c == nil || c.amount != e.Rule.Amount || c.period != period || e.Rule.Exempt {
+	if c == nil || c.amount != e.Rule.Amount || c.period != period || e.Rule.Exempt || cost == 0 {
 		s.Unlock()
 		return false
 	}
@@ -47,7 +47,7 @@ func (l *Limiter) admitKnown(x *exchange.Exchange, d *Decision) bool {
 		s.Unlock()
 		return false
 	}
-	c.at, c.level = now, v
+	c.at, c.used, c.credit = now, v.used, v.credit
 	e.key, e.Cost, e.weight = k, cost, cost
 	e.Refused, e.Used, e.Credit, e.Next, e.Wait = false, v.used, v.credit, 0, 0 // a composite literal stalls the processor here
 	if s.outranks(e, e.Rule.Burst) {

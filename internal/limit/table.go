@@ -17,7 +17,7 @@ type key struct {
 // counter is what one owner has used of one limit. It fills one cache line.
 type counter struct {
 	key            key
-	at             int64 // of the last decision; for slots, the epoch
+	at             int64 // of the last charge or change of rule; for slots, the epoch
 	amount, period int64 // the rule of the last decision
 	level                // buckets; slots use only used
 	history        *history

@@ -15,10 +15,12 @@ const century = 100 * 366 * 24 * 3600 * 1_000_000
 // It finds each wait by trying instants, so it shares no arithmetic with what it checks.
 type model struct {
 	kind policy.LimitKind
-	rule policy.Rule // of the last request that had a cost
+	rule policy.Rule
 	at   int64
 	log  [][2]int64 // instant and cost
 	debt big.Rat
+
+	refunded bool // since the last charge, a cluster may have made another and taken it back
 }
 
 func sizeOf(kind policy.LimitKind, rule policy.Rule) int64 {
@@ -102,7 +104,11 @@ func (m model) span() time.Duration {
 	return model{kind: m.kind, rule: m.rule}.charged(size).until(size)
 }
 
-// mayBeForgotten reports that a store is free to have dropped admissions which a longer period would count.
-func (m model) mayBeForgotten(rule policy.Rule, now int64) bool {
+// storesMayDiffer reports a change of rule that has two right outcomes. A store may have dropped admissions
+// which a longer period would count, and may take a refunded charge for a bucket's last.
+func (m model) storesMayDiffer(rule policy.Rule, now int64) bool {
+	if m.kind == policy.Bucket {
+		return m.refunded && m.rule != rule
+	}
 	return len(m.under(m.rule, now).log) == 0 && len(m.under(rule, now).log) > 0
 }

@@ -103,11 +103,18 @@ func (tr *trial) request(t *rapid.T) {
 		}
 	}
 	for i := range expected {
-		if e := &expected[i]; e.cost > 0 {
-			if violated == nil && e.wait == 0 {
-				e.model = e.charged(e.cost)
-			}
+		e := &expected[i]
+		switch last := tr.models[e.counter].rule; {
+		case e.cost == 0:
+		case violated == nil && e.wait == 0:
+			e.model = e.charged(e.cost)
 			tr.models[e.counter] = e.model
+		case e.kind == policy.Window || last.Amount != e.rule.Amount || last.Period != e.rule.Period:
+			tr.models[e.counter] = e.model // a refusal too drops old admissions, and dates a change of rate
+		}
+		if m, ok := tr.models[e.counter]; ok && e.cost > 0 {
+			m.refunded = violated != nil && (e.wait == 0 || m.refunded)
+			tr.models[e.counter] = m
 		}
 	}
 
@@ -135,7 +142,7 @@ func (tr *trial) expect(t *rapid.T, x *exchange.Exchange, charge policy.Charge) 
 	owner, _, _ := x.Resolve(l)
 	counter := exchange.Counter{Limit: l.Name, Owner: owner}
 	m := tr.models[counter]
-	if m.mayBeForgotten(l.Rule, tr.now) {
+	if m.storesMayDiffer(l.Rule, tr.now) {
 		if err := tr.Reset(context.Background(), l, owner); err != nil {
 			t.Fatalf("resetting: %v", err)
 		}

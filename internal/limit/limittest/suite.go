@@ -53,7 +53,7 @@ func Run(t *testing.T, store limit.Store, clock *atomic.Int64) {
 	}
 	t.Run("agrees with a naive model", func(t *testing.T) {
 		defaultFlag(t, "rapid.seed", "1")
-		defaultFlag(t, "rapid.checks", "20")
+		defaultFlag(t, "rapid.checks", "30")
 		rapid.Check(t, func(t *rapid.T) {
 			if store == nil {
 				rapid.SyncTest(t, func(t *rapid.T) { agreesWithModel(t, newWorld(t, nil, nil)) })

@@ -46,7 +46,7 @@ BEGIN
 END $$;
 
 -- Returns a bucket's debt, in parts of a token of which there are `period`, under a rule that may be new.
--- The time since the last decision counts at the faster of the two rates.
+-- The time since the last charge counts at the faster of the two rates.
 CREATE FUNCTION semel_bucket_debt(c semel_counters, elapsed numeric, amount bigint, period bigint) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE

@@ -1,0 +1,22 @@
+//go:build unix
+
+package decisions
+
+import (
+	"testing"
+
+	"github.com/semel/semel/internal/limit"
+	lt "github.com/semel/semel/internal/limit/limittest"
+	"github.com/semel/semel/internal/store/postgres"
+	"github.com/semel/semel/internal/testserver"
+)
+
+// BenchmarkPostgres is BenchmarkRedis's three limits on a server with default, durable settings.
+func BenchmarkPostgres(b *testing.B) {
+	store, err := postgres.Open(b.Context(), testserver.StartPostgres(b).URL)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = store.Close() })
+	measure(b, threeLimits(lt.NewRig(b, limit.Config{Store: store.Limits()})), callers(1000), connections())
+}
