@@ -3,9 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/semel/semel/internal/caller"
 	"github.com/semel/semel/internal/describe"
 	"github.com/semel/semel/internal/policy"
 )
@@ -26,6 +29,10 @@ Warnings are for what loads but is unlikely to be meant, such as a route that ca
 			if err != nil {
 				return err
 			}
+			if unusable := unusableKeySets(p, args[0]); len(unusable) > 0 {
+				cmd.PrintErrln(unusable)
+				return exitError(1)
+			}
 			for _, warning := range p.Warnings {
 				cmd.PrintErrln(warning.Labelled("warning"))
 			}
@@ -42,6 +49,22 @@ Warnings are for what loads but is unlikely to be meant, such as a route that ca
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "exit 1 on a warning too")
 	return cmd
+}
+
+// unusableKeySets has the caller stage prepare each JWKS file, since only it knows which keys can verify a token.
+func unusableKeySets(p *policy.Policy, file string) policy.Mistakes {
+	var mistakes policy.Mistakes
+	for _, name := range slices.Sorted(maps.Keys(p.Callers)) {
+		definition := p.Callers[name]
+		if definition.JWT == nil || definition.JWT.JWKS == nil {
+			continue
+		}
+		alone := &policy.Policy{Callers: map[string]*policy.Caller{name: definition}}
+		if _, err := caller.New(alone, caller.Config{}); err != nil {
+			mistakes = append(mistakes, policy.Mistake{File: file, Line: definition.Line, Field: "callers." + name + ".jwt.jwks", Message: err.Error()})
+		}
+	}
+	return mistakes
 }
 
 // loadForCommand prints a policy's mistakes bare, so that an editor can jump to each.

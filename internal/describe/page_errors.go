@@ -25,7 +25,10 @@ func sentAs(routes []*policy.Route, refusal problem.Code) string {
 		shown := refusalOn(route, refusal)
 		forms = appendNew(forms, fmt.Sprintf("%d %s", shown.Status, code(string(shown.Code))))
 	}
-	return strings.Join(forms, " or ")
+	if len(forms) == 1 {
+		return forms[0]
+	}
+	return strings.Join(forms, " or ") + ", depending on the endpoint"
 }
 
 func (g *page) writeErrors() {

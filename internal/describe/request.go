@@ -14,12 +14,17 @@ import (
 // explanation is a column of labels beside a column of facts.
 type explanation struct {
 	strings.Builder
+	label string // the last one written
 }
 
 func (e *explanation) add(label string, facts ...string) {
 	for _, fact := range facts {
-		fmt.Fprintf(e, "%-13s%s\n", label, fact)
-		label = ""
+		heading := label
+		if label == e.label {
+			heading = ""
+		}
+		e.label = label
+		fmt.Fprintf(e, "%-13s%s\n", heading, fact)
 	}
 }
 
@@ -31,7 +36,7 @@ func Request(p *policy.Policy, r *http.Request) string {
 		shown := refusal.With(route.Errors[refusal.Code])
 		e.add("refused", fmt.Sprintf("%d %s: %s", shown.Status, shown.Code, shown.Detail))
 		if refusal.Status == http.StatusNotFound {
-			e.add("", "It is a verify or recover path, which only Semel may call.")
+			e.add("refused", "It is a verify or recover path, which only Semel may call.")
 		}
 		return e.String()
 	}
@@ -40,10 +45,10 @@ func Request(p *policy.Policy, r *http.Request) string {
 	e.add("caller", callerFacts(route)...)
 	e.add("limits", rateFacts(route)...)
 	e.add("headers", headerFacts(p, route)...)
-	e.add("size", sizeBounds(route, verbatim)...)
 	if route.Body.Max == 0 && readsBody(route) {
-		e.add("body", "up to 10 MiB where Semel must read it")
+		e.add("size", "body up to 10 MiB where Semel must read it")
 	}
+	e.add("size", sizeBounds(route, verbatim)...)
 	e.add("idempotency", keyFacts(route.Idempotency, r.Method)...)
 	for _, limit := range route.Spends {
 		e.add("spend", limitFacts(limit, fmt.Sprintf("holds an estimate of %d", route.Estimate))...)

@@ -24,6 +24,7 @@ const (
 type Caller struct {
 	Name string
 	Kind CallerKind
+	Line int // where the policy defines it
 
 	Headers []string // header: canonical names
 

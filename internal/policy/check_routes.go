@@ -157,7 +157,7 @@ func (d *draft) checkDimensions(at value, need string, dimensions []Dimension) {
 				at.fail("%s %s, but the defaults have no pattern; move this to routes whose match has {%s}", need, dimension, dimension.Name)
 				continue
 			}
-			if d.defaults.at.present() && strings.HasPrefix(at.field, "defaults.") {
+			if strings.HasPrefix(at.field, "defaults.") {
 				continue // reported for the defaults
 			}
 			for _, pattern := range d.patterns {
@@ -184,11 +184,11 @@ func (d *draft) label() string {
 func (c *Caller) mayHave(attribute string) bool {
 	switch c.Kind {
 	case KeysCaller:
-		return slices.ContainsFunc(c.Keys, func(key Key) bool { return key.Attributes[attribute] != "" })
+		return slices.ContainsFunc(c.Keys, func(key Key) bool { return hasAttribute(key.Attributes, attribute) })
 	case SignedCaller:
-		return slices.ContainsFunc(c.Sources, func(source Source) bool { return source.Attributes[attribute] != "" })
+		return slices.ContainsFunc(c.Sources, func(source Source) bool { return hasAttribute(source.Attributes, attribute) })
 	case JWTCaller:
-		return c.JWT.Claims[attribute] != ""
+		return hasAttribute(c.JWT.Claims, attribute)
 	default:
 		return c.Verifies()
 	}

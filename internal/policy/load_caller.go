@@ -24,7 +24,7 @@ func (l *loader) readCaller(v value) *Caller {
 	if v.name == noCaller {
 		v.fail("none stands for a route without callers; give this definition another name")
 	}
-	caller := &Caller{Name: v.name}
+	caller := &Caller{Name: v.name, Line: v.line}
 	f, ok := v.section(callerFields, "{header: Authorization}")
 	if !ok {
 		return caller

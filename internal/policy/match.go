@@ -7,6 +7,9 @@ import (
 	"github.com/semel/semel/internal/problem"
 )
 
+// maxOddPath bounds the work of trying every reading of a path, which comes before any rate limit.
+const maxOddPath = 8 << 10
+
 // Match is the route stage. It returns the request's route and appends the path's parameters to params.
 // The route is never nil: it is Defaults when nothing matches, and beside a refusal.
 func (p *Policy) Match(r *http.Request, params []Param) (*Route, []Param, *problem.Problem) {
@@ -17,6 +20,8 @@ func (p *Policy) Match(r *http.Request, params []Param) (*Route, []Param, *probl
 	case r.URL.Opaque != "" || strings.Contains(path, "#") ||
 		path == "*" && r.Method != http.MethodOptions || path == "" && strings.EqualFold(r.Method, http.MethodConnect):
 		fault = "The request's target is not a path."
+	case len(path) > maxOddPath && !isPlain(path):
+		fault = "A path with %, ; or a backslash may be 8 KiB long at most."
 	case hasDotSegment(path):
 		fault = "The path has a . or .. segment. Send the path that it stands for."
 	case overridesMethod(r.Header):
@@ -82,7 +87,8 @@ func (p *Policy) isPrivate(path string) bool {
 func (p *Policy) PublicPatterns(route *Route) []string {
 	var public []string
 	for _, pattern := range route.patterns {
-		if !p.isPrivate("/" + strings.Join(pattern.spelling, "/")) {
+		path := "/" + strings.Join(pattern.spelling, "/")
+		if !p.isPrivate(path) && (!pattern.rest || !p.isPrivate(path+"/"+anySegment)) {
 			public = append(public, pattern.text)
 		}
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
@@ -10,6 +11,11 @@ import (
 	"unicode"
 
 	"golang.org/x/net/http/httpguts"
+)
+
+const (
+	maxHeaderText = 1024
+	maxAttributes = 64
 )
 
 var (
@@ -61,13 +67,21 @@ func readAttributes(v value, read func(value) (string, bool)) map[string]string 
 			attributes[name], asHeader[header] = text, member.name
 		}
 	}
+	if len(attributes) > maxAttributes {
+		v.fail("has %d attributes; keep at most %d", len(attributes), maxAttributes)
+	}
 	return attributes
+}
+
+// hasAttribute takes hyphens and underscores alike, as the header that carries an attribute does.
+func hasAttribute(attributes map[string]string, name string) bool {
+	return attributes[name]+attributes[strings.ReplaceAll(name, "_", "-")]+attributes[strings.ReplaceAll(name, "-", "_")] != ""
 }
 
 // checkHeaderText refuses an id or an attribute's value that would not survive being sent in a header.
 func checkHeaderText(text string) error {
-	if len(text) > 256 || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return errors.New("cannot go in a header; use up to 256 bytes, without control characters or spaces at either end")
+	if len(text) > maxHeaderText || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return fmt.Errorf("cannot go in a header; use up to %d bytes, without control characters or spaces at either end", maxHeaderText)
 	}
 	return nil
 }

@@ -138,9 +138,14 @@ const (
 // usual is the reading that gives parameters their values wherever it matches.
 var usual = reading{parameters: asSent}
 
+// isPlain reports whether a path has none of the characters that routers disagree about.
+func isPlain(path string) bool {
+	return strings.IndexByte(path, '%') < 0 && strings.IndexByte(path, ';') < 0 && strings.IndexByte(path, '\\') < 0
+}
+
 // otherReadings returns the readings that could divide a path differently from the usual one.
 func otherReadings(path string) []reading {
-	if !strings.ContainsAny(path, `%;\`) {
+	if isPlain(path) {
 		return nil
 	}
 	plain := decode(path)
