@@ -116,7 +116,7 @@ func (c *lineCounter) Read(p []byte) (int, error) {
 
 func (c *lineCounter) advance(offset int64) int {
 	passed := c.ahead.Next(int(max(offset-c.offset, 0)))
-	c.offset, c.line = c.offset+int64(len(passed)), c.line+bytes.Count(passed, []byte("\n"))
+	c.offset, c.line = c.offset+int64(len(passed)), c.line+lineBreaks(passed)
 	return c.line
 }
 
@@ -126,7 +126,11 @@ func (c *lineCounter) nextLine() int {
 	if after, ok := bytes.CutPrefix(rest, []byte(",")); ok && len(bytes.TrimSpace(after)) > 0 {
 		rest = bytes.TrimLeft(after, " \t\r\n")
 	}
-	return c.line + bytes.Count(c.ahead.Bytes()[:c.ahead.Len()-len(rest)], []byte("\n"))
+	return c.line + lineBreaks(c.ahead.Bytes()[:c.ahead.Len()-len(rest)])
+}
+
+func lineBreaks(text []byte) int {
+	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
 }
 
 // explain names the line on which the bad item begins: a missing brace shows only on a later one.

@@ -145,8 +145,8 @@ func (t *Ticket) Done(answer Answer) {
 	if answer.Hold > 0 {
 		p.heldUntil, p.plainTill = later(p.heldUntil, now.Add(answer.Hold)), time.Time{}
 	}
-	if answer.Read && answer.Hold > 0 && answer.Reading.Remaining < p.leastFall {
-		p.cost = p.leastFall // refused with less left than any request has taken
+	if left := answer.Reading.Remaining; answer.Read && answer.Hold > 0 && left <= p.leastFall {
+		p.cost = max(p.leastFall, left+1) // refused with no more left than any request has taken
 	}
 	switch {
 	case p.readSent.Sub(t.sent) >= overtaking: // a slow answer: a newer reading includes it

@@ -1,0 +1,148 @@
+package outbox_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/semel/semel/internal/testapi"
+	"github.com/semel/semel/outbox"
+)
+
+var says = testapi.Says
+
+// rig is an outbox on a real file, and one job in it.
+type rig struct {
+	*testing.T
+	*outbox.Outbox
+	path    string
+	job     outbox.Job
+	options outbox.Options
+}
+
+func newRig(t *testing.T, job outbox.Job) *rig {
+	job.URL = cmp.Or(job.URL, "http://api.test/in")
+	r := &rig{T: t, path: filepath.Join(t.TempDir(), "outbox.db"), job: job}
+	r.options.Logger = slog.New(slog.DiscardHandler)
+	r.Outbox = r.open()
+	return r
+}
+
+// inFakeTime runs a test in which waits take no real time.
+func inFakeTime(t *testing.T, job outbox.Job, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) { test(newRig(t, job)) })
+}
+
+func (r *rig) open() *outbox.Outbox {
+	r.Helper()
+	box, err := outbox.Open(r.path)
+	r.must(err)
+	r.Cleanup(func() { _ = box.Close() })
+	return box
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+// equal compares values as they print.
+func (r *rig) equal(what string, got, want any) {
+	r.Helper()
+	if fmt.Sprintf("%+v", got) != fmt.Sprintf("%+v", want) {
+		r.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+// load imports an item for each id. An id's first letter is its feed, at /feed.
+func (r *rig) load(ids ...string) outbox.Imported {
+	r.Helper()
+	var text strings.Builder
+	for _, id := range ids {
+		fmt.Fprintf(&text, "{\"id\":%q,\"feed\":%q}\n", id, id[:1])
+	}
+	imported, err := r.Import(r.Context(), r.job, strings.NewReader(text.String()))
+	r.must(err)
+	return imported
+}
+
+func (r *rig) try(api *testapi.API) (outbox.Progress, error) {
+	r.options.Base = api
+	return r.Deliver(r.Context(), r.job, r.options)
+}
+
+// deliver checks how many items are delivered and dead-lettered.
+func (r *rig) deliver(api *testapi.API, delivered, dead int) {
+	r.Helper()
+	got, err := r.try(api)
+	r.must(err)
+	r.equal("the delivery", got, outbox.Progress{Delivered: delivered, Dead: dead})
+}
+
+func (r *rig) list(state outbox.State) (items []outbox.Item) {
+	r.Helper()
+	for item, err := range r.List(r.Context(), r.job, state) {
+		r.must(err)
+		items = append(items, item)
+	}
+	return items
+}
+
+func (r *rig) redrive(force bool, queued, held int) {
+	r.Helper()
+	got, err := r.Redrive(r.Context(), r.job, outbox.RedriveOptions{Force: force})
+	r.must(err)
+	r.equal("the redrive", got, outbox.Redriven{Queued: queued, Held: held})
+}
+
+// idsIn returns the ids of a keyed write or a batch.
+func idsIn(request testapi.Request) (ids []string) {
+	var body struct {
+		ID     string
+		Events []struct{ ID string }
+	}
+	_ = json.Unmarshal([]byte(request.Text), &body)
+	for _, event := range body.Events {
+		ids = append(ids, event.ID)
+	}
+	if ids == nil {
+		ids = []string{body.ID}
+	}
+	return ids
+}
+
+// sent spells what an API saw, as "a+b c" for a batch of a and b, and then c.
+func sent(api *testapi.API) string {
+	var requests []string
+	for _, request := range api.Seen() {
+		requests = append(requests, strings.Join(idsIn(request), "+"))
+	}
+	return strings.Join(requests, " ")
+}
+
+// results answers a batch: each event is accepted, retried or refused as fate says.
+func results(request testapi.Request, fate func(id string) string) testapi.Answer {
+	var list []string
+	for _, id := range idsIn(request) {
+		list = append(list, fmt.Sprintf(`{"id":%q,%s}`, id, map[string]string{
+			"accept": `"status":"accepted"`,
+			"retry":  `"status":"error","code":"processing_error","retryable":true`,
+			"refuse": `"status":"error","code":"invalid","retryable":false`,
+		}[fate(id)]))
+	}
+	return says(200, `{"results":[`+strings.Join(list, ",")+`]}`)
+}
+
+func numbered(prefix string, n int) (ids []string) {
+	for i := range n {
+		ids = append(ids, fmt.Sprint(prefix, i))
+	}
+	return ids
+}
