@@ -80,11 +80,7 @@ func (c *call) retry(send func(c *call, reuse bool) error, first error) error {
 }
 
 func (c *call) repeatable() bool {
-	switch c.r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		return len(c.body) == 0 && c.r.Header["Semel-Operation"] == nil && !exchange.IsOnce(c.ctx)
-	}
-	return false
+	return !exchange.IsWrite(c.r.Method) && len(c.body) == 0 && c.r.Header[exchange.OperationHeader] == nil && !exchange.IsOnce(c.ctx)
 }
 
 // dialContext bounds the making of a connection, which is silence too.

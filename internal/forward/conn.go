@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"syscall"
 	"time"
+
+	"github.com/semel/semel/internal/socket"
 )
 
 // unwatchedWait is how long a read may block before its context is watched. Most answers come
@@ -19,44 +20,43 @@ var errHeaderTooLarge = fmt.Errorf("the answer's headers are over %d KiB", maxAn
 
 // conn is a connection of the lean path. Its Read keeps the current call's deadlines.
 type conn struct {
-	socket *net.TCPConn
-	raw    syscall.RawConn
+	socket *socket.Conn
 	reader *bufio.Reader
 	head   []byte
+	ask    func() bool // the method send, bound once
 
-	peek   func(fd uintptr) // made once, since a closure would be allocated for every look
-	silent bool             // what peek found
-
-	call     *call
-	unwatch  func() bool
-	room     int64 // for the head that is being read
-	heard    bool  // some of an answer has come
 	lastRead time.Duration
-	failed   error
+	turn
+}
+
+// turn is one call's use of a connection.
+type turn struct {
+	call    *call
+	unwatch func() bool
+
+	tried   bool
+	sent    int // bytes that have left
+	sendErr error
+	sender  *bodySender
+
+	room    int64 // for the head that is being read
+	heard   bool  // some of an answer has come
+	readErr error
 }
 
 func dial(c *call, address string) (*conn, error) {
 	ctx, cancel := c.dialContext()
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	k := &conn{socket: socket.(*net.TCPConn)}
-	if k.raw, err = k.socket.SyscallConn(); err != nil {
-		return nil, errors.Join(err, socket.Close())
-	}
-	k.reader = bufio.NewReader(k)
-	k.peek = func(fd uintptr) { k.silent = wouldBlock(fd) }
+	k := &conn{socket: socket.New(tcp.(*net.TCPConn))}
+	k.reader, k.ask = bufio.NewReader(k), k.send
 	return k, nil
 }
 
 func (k *conn) Close() error { return k.socket.Close() }
-
-// quiet reports whether the connection is open, with nothing to read.
-func (k *conn) quiet() bool {
-	return k.raw.Control(k.peek) == nil && k.silent
-}
 
 // watch closes the connection when the call's context ends.
 func (k *conn) watch() {
@@ -65,19 +65,19 @@ func (k *conn) watch() {
 	}
 }
 
-// detach ends the call's use of the connection, and reports whether its context left it open.
+// detach ends the turn, and reports whether the call's context left the connection open.
 func (k *conn) detach() bool {
 	open := k.unwatch == nil || k.unwatch()
-	k.call, k.unwatch = nil, nil
+	k.turn = turn{}
 	return open
 }
 
-// Read repeats a failure, because the parser reads on after one that comes in mid-line.
+// Read sends the request, the first time. It repeats a failure, because the parser reads on after one in mid-line.
 func (k *conn) Read(p []byte) (n int, err error) {
-	if k.failed == nil {
-		n, k.failed = k.read(p)
+	if k.readErr == nil {
+		n, k.readErr = k.read(p)
 	}
-	return n, k.failed
+	return n, k.readErr
 }
 
 func (k *conn) read(p []byte) (int, error) {
@@ -85,21 +85,25 @@ func (k *conn) read(p []byte) (int, error) {
 	if k.room <= 0 {
 		return 0, errHeaderTooLarge
 	}
-	if c.relay.waiting() && k.quiet() {
+	if c.relay.waiting() && k.socket.Quiet() {
 		if err := c.relay.pause(); err != nil {
 			return 0, err
 		}
 	}
 	began := now()
-	for left := c.silence; left > 0; left = c.upload.silenceLeft(began, c.silence) {
+	for at, left := began, c.silence; left > 0; at, left = now(), c.upload.silenceLeft(began, c.silence) {
 		if err := c.ctx.Err(); err != nil {
 			return 0, err
 		}
 		if k.unwatch == nil {
 			left = min(left, unwatchedWait)
 		}
-		_ = k.socket.SetReadDeadline(epoch.Add(now() + left)) // on a closed socket the read fails too
-		n, err := k.socket.Read(p)
+		var ask func() bool
+		if !k.tried {
+			ask, left = k.ask, min(left, unwatchedWait)
+		}
+		_ = k.socket.SetReadDeadline(epoch.Add(at + left))
+		n, err := k.socket.ReadAfter(ask, p)
 		if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 			k.room -= int64(n)
 			k.heard = k.heard || n > 0
@@ -111,18 +115,20 @@ func (k *conn) read(p []byte) (int, error) {
 	return 0, ErrSilent
 }
 
-// send writes the head, and returns how many bytes have left.
-func (k *conn) send() (sent int, err error) {
+// send writes the head, and reports whether an answer is to be waited for. After a failure one may
+// be there already, from an app that refused the rest.
+func (k *conn) send() bool {
 	c := k.call
-	for wait := min(c.silence, unwatchedWait); ; wait = c.silence {
-		_ = k.socket.SetWriteDeadline(epoch.Add(now() + wait))
-		n, err := k.socket.Write(k.head[sent:])
-		if sent += n; err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
-			return sent, err
-		}
-		if wait == c.silence && n == 0 {
-			return sent, ErrSilent
-		}
+	k.tried, k.sent = true, k.socket.TryWrite(k.head)
+	if k.sent < len(k.head) {
 		k.watch()
+		_ = k.socket.SetWriteDeadline(epoch.Add(now() + c.silence))
+		n, err := k.socket.Write(k.head[k.sent:])
+		k.sent, k.sendErr = k.sent+n, err
+		_ = k.socket.SetWriteDeadline(time.Time{})
 	}
+	if c.upload != nil && k.sendErr == nil {
+		k.sender = startBodySender(k.socket, c.upload)
+	}
+	return k.sendErr == nil
 }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/exchange"
+	"github.com/semel/semel/internal/socket"
 )
 
 const (
@@ -66,7 +67,7 @@ func New(config Config) (*Forwarder, error) {
 		config: config, host: upstream.Host, basePath: strings.TrimRight(upstream.EscapedPath(), "/"),
 		standard: newStandardPath(upstream.Scheme, address),
 	}
-	if upstream.Scheme == "http" && canPeek {
+	if upstream.Scheme == "http" && socket.Direct { // the lean path must be able to look at an idle socket
 		f.lean = &leanPath{address: address}
 	}
 	return f, nil

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/semel/semel/internal/exchange"
 )
 
 func isHopByHop(name string) bool {
@@ -29,7 +31,7 @@ func isAlwaysJudged(name string) bool {
 	case "Authorization", "X-Api-Key", "Cookie", "Idempotency-Key", "Source-Id", "Origin", "Accept-Encoding":
 		return true
 	}
-	return spelledWith(name, "semel-") || spelledWith(name, "content-") || spelledWith(name, "webhook-")
+	return exchange.IsPrivateHeader(name) || spelledWith(name, "content-") || spelledWith(name, "webhook-")
 }
 
 // spelledWith matches a lower-case prefix as CGI-style servers do, to which "_" and "-" are one.
@@ -54,7 +56,7 @@ func namesWebSocket(header http.Header) bool {
 func copyAnswerHeader(to, from http.Header) {
 	connection := from["Connection"]
 	for name, values := range from {
-		if isHopByHop(name) || connection != nil && httpguts.HeaderValuesContainsToken(connection, name) && !spelledWith(name, "semel-") {
+		if isHopByHop(name) || connection != nil && httpguts.HeaderValuesContainsToken(connection, name) && !exchange.IsPrivateHeader(name) {
 			continue
 		}
 		to[name] = values

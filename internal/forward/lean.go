@@ -22,7 +22,7 @@ func (p *leanPath) send(c *call, reuse bool) error {
 	if err != nil {
 		return notSent(err)
 	}
-	k.call, k.heard = c, false
+	k.call = c
 	reusable := false
 	defer func() {
 		if cap(k.head) > maxKeptHead {
@@ -44,7 +44,7 @@ func (p *leanPath) connect(c *call, reuse bool) (k *conn, reused bool, err error
 		if k, reuse = p.idle.take(); !reuse {
 			break
 		}
-		if k.quiet() {
+		if k.socket.Quiet() {
 			return k, true, nil
 		}
 		_ = k.Close() // the app has closed it, or has sent what nobody asked for
@@ -56,23 +56,11 @@ func (p *leanPath) connect(c *call, reuse bool) (k *conn, reused bool, err error
 // exchange sends the call's request and relays its answer.
 func (k *conn) exchange() (reusable bool, err error) {
 	c := k.call
-	if err := c.ctx.Err(); err != nil {
-		return false, notSent(c.explain(err))
-	}
 	k.head = appendRequest(k.head[:0], c)
-	sent, sendErr := k.send()
-	if sent == 0 {
-		return false, notSent(c.explain(sendErr))
-	}
-	if errors.Is(sendErr, ErrSilent) {
-		return false, c.explain(sendErr)
-	}
-	// After any other failed write the app may still have answered, and refused the rest.
-	var sender *bodySender
-	if c.upload != nil && sendErr == nil {
-		sender = startBodySender(k.socket, c.upload)
-	}
 	answer, err := k.readHead()
+	if k.sent == 0 {
+		return false, notSent(c.explain(cmp.Or(k.sendErr, err)))
+	}
 	if err != nil {
 		return false, c.explain(err)
 	}
@@ -80,7 +68,7 @@ func (k *conn) exchange() (reusable bool, err error) {
 	if err := c.startRelay(answer).run(answer.Body); err != nil {
 		return false, err
 	}
-	return sendErr == nil && k.failed == nil && !answer.Close && k.reader.Buffered() == 0 && (sender == nil || sender.finished()), nil
+	return k.sendErr == nil && k.readErr == nil && !answer.Close && k.reader.Buffered() == 0 && (k.sender == nil || k.sender.finished()), nil
 }
 
 // readHead reads up to the end of the final answer's headers.
@@ -90,7 +78,7 @@ func (k *conn) readHead() (*http.Response, error) {
 		k.room = maxAnswerHeader
 		answer, err := http.ReadResponse(k.reader, c.r)
 		if err != nil {
-			return nil, cmp.Or(k.failed, err)
+			return nil, cmp.Or(k.readErr, err)
 		}
 		if status := answer.StatusCode; status/100 != 1 || status == http.StatusSwitchingProtocols {
 			return answer, nil

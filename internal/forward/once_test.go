@@ -117,7 +117,7 @@ func TestWhatNeverLeftIsReported(t *testing.T) {
 // idleIsSpoiled reports whether the close or the stray bytes have reached every idle connection.
 func (g *rig) idleIsSpoiled() bool {
 	if g.lean != nil {
-		return allIdle(&g.lean.idle, func(k *conn) bool { return !k.quiet() })
+		return allIdle(&g.lean.idle, func(k *conn) bool { return !k.socket.Quiet() })
 	}
 	return allIdle(&g.standard.idle, func(c *http.ClientConn) bool { return c.Err() != nil })
 }

@@ -9,6 +9,7 @@ import (
 )
 
 // bodySender writes an upload on the lean path, while the request's goroutine reads the answer.
+// It has no deadline: the reader keeps the time, and closes the socket.
 type bodySender struct {
 	upload *upload
 	done   chan bool // whether all of it was written
@@ -16,7 +17,6 @@ type bodySender struct {
 
 func startBodySender(socket net.Conn, body *upload) *bodySender {
 	s := &bodySender{upload: body, done: make(chan bool, 1)}
-	_ = socket.SetWriteDeadline(time.Time{}) // the reader keeps the time, and closes the socket
 	go func() {
 		whole := s.write(socket) == nil
 		if body.failure() != nil {
