@@ -2,6 +2,7 @@ package limit
 
 import (
 	"hash/maphash"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -32,34 +33,48 @@ func (l *Limiter) admitKnown(x *exchange.Exchange, d *Decision) bool {
 			e.Rule = override
 		}
 	}
-	k := key{maphash.String(m.seeds[0], owner), maphash.String(m.seeds[1], owner) | 1}
-	s, period, now := e.meter.table.shard(k), e.Period(), m.now()
-
-	s.Lock()
-	c := s.find(k)
-	if c == nil || c.amount != e.Rule.Amount || c.period != period || e.Rule.Exempt || cost == 0 {
-		s.Unlock()
+	if e.Rule.Exempt || cost == 0 {
 		return false
 	}
-	now = max(now, c.at)
-	v := c.after(now-c.at, c.amount, period)
-	if v.used += cost; v.used > e.Rule.Burst {
-		s.Unlock()
+	e.Cost, e.weight = cost, cost
+	e.key.home, e.key.check = maphash.String(m.seeds[0], owner), maphash.String(m.seeds[1], owner)|1
+	s, now := e.shard(), m.now()
+	charged, notable := s.chargeKnown(e, now)
+	if !charged {
 		return false
 	}
-	c.at, c.used, c.credit = now, v.used, v.credit
-	e.key, e.Cost, e.weight = k, cost, cost
-	e.Refused, e.Used, e.Credit, e.Next, e.Wait = false, v.used, v.credit, 0, 0 // a composite literal stalls the processor here
-	if s.outranks(e, e.Rule.Burst) {
+	if notable {
 		d.owners = append(d.owners[:0], owner...)
 		e.Owner = d.owners
+		s.Lock()
 		s.rank(e, now)
+		s.Unlock()
 	}
-	s.Unlock()
-
 	m.stir()
 	l.observer.Decided(limit, exchange.Admitted)
 	return true
+}
+
+// chargeKnown charges a bucket that exists, has room and keeps its rate. It holds the lock as briefly as it can,
+// so a busy caller is notable, and worth ranking, only each 65 ms and as it gains about a hundredth of its burst.
+func (s *shard) chargeKnown(e *Entry, now int64) (charged, notable bool) {
+	amount, period, burst := e.Rule.Amount, e.Period(), e.Rule.Burst
+	s.Lock()
+	c := s.find(e.key)
+	if c == nil || c.amount != amount || c.period != period {
+		s.Unlock()
+		return false, false
+	}
+	at, used, floor := c.at, c.used, s.floor
+	now = max(now, at)
+	v := c.after(now-at, amount, period)
+	if v.used += e.Cost; v.used <= burst {
+		c.at, c.used, c.credit = now, v.used, v.credit
+	}
+	s.Unlock()
+	e.Refused, e.Used, e.Credit, e.Next, e.Wait = false, v.used, v.credit, 0, 0 // a composite literal stalls the processor here
+	moved := (now^at)>>16 != 0 || (v.used^used)>>bits.Len64(uint64(burst>>7)) != 0
+	return v.used <= burst, moved && float32(v.used) > floor*float32(burst)
 }
 
 func isBucketPerCaller(limit *policy.Limit) bool {

@@ -35,6 +35,8 @@ end
 ---@class Entry
 ---@field key string
 ---@field kind number
+---@field shadow number
+---@field refused boolean
 ---@field cost number
 ---@field size number
 ---@field amount number
@@ -44,7 +46,7 @@ end
 ---@field extra number a window's time until more is left, or a bucket's credit
 ---@field wait number
 ---@field total number a window's running total
----@field kept number how much longer an uncharged counter must be kept, or 0
+---@field kept number how much longer a window matters; for a bucket, 1 if its rule has changed
 
 ---@param e Entry
 local function readWindow(e)
@@ -108,9 +110,9 @@ while cursor <= #input do
   count, mayCharge, lease, holder, cursor = unpack('<HBdBc0', input, cursor)
   local admit = mayCharge == 1
   for i = 1, count do
-    local e, shadow = entries[i] or {}, nil
+    local e = entries[i] or {}
     entries[i], e.key = e, KEYS[keysRead + i]
-    e.kind, shadow, e.cost, e.size, e.amount, e.period, cursor = unpack(ENTRY, input, cursor)
+    e.kind, e.shadow, e.cost, e.size, e.amount, e.period, cursor = unpack(ENTRY, input, cursor)
     e.at, e.used, e.extra, e.wait, e.total, e.kept = now, 0, 0, 0, 0, 0
     if e.kind == BUCKET then
       readBucket(e)
@@ -121,14 +123,18 @@ while cursor <= #input do
       e.used = call('ZCOUNT', e.key, format('(%d', now), '+inf')
     end
     e.refused = e.cost > 0 and e.used + e.cost > e.size
-    if e.refused and shadow == 0 then admit = false end
+    if e.refused and e.shadow == 0 then admit = false end
   end
   for i = 1, count do
     local e = entries[i]
     if e.cost > 0 and admit and not e.refused then
       charge(e, holder, lease)
     elseif e.cost > 0 and e.kept > 0 then -- under a slower rule, the key must not expire by the old one
-      if e.kind == BUCKET then storeBucket(e.key, e.at, e.used, e.extra, e.amount, e.period) else keep(e.key, e.kept) end
+      if e.kind == BUCKET then
+        storeBucket(e.key, e.at, e.used, e.extra, e.amount, e.period)
+      else
+        keep(e.key, e.kept)
+      end
     end
     replies[keysRead + i] = pack('<ddddd', e.refused and 1 or 0, e.used, e.extra, e.wait, e.at)
   end
