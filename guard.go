@@ -141,7 +141,13 @@ func (g *Guard) check(p *Policy) error {
 // Routes match the request's URL as the Guard gets it, so put it before anything that strips a prefix.
 func (g *Guard) Handler(next http.Handler) http.Handler {
 	app := &inprocess.Handler{Handler: next}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.engine.Serve(w, r, app) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.engine.Holds(r) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		g.engine.Serve(w, r, app)
+	})
 }
 
 // Reload applies another policy to new requests, keeping what callers have used. After an error the old one stays.

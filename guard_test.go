@@ -145,6 +145,11 @@ func TestAPanicReachesTheCodeAroundAndHoldsTheKey(t *testing.T) {
 	expect(t, serve(recovering, newPost("/x", "k")), 409, "idempotency_outcome_unknown")
 }
 
+func TestAGuardAppliedTwiceDoesNotCollideWithItself(t *testing.T) {
+	guard := newGuard(t, keyedPolicy, semel.Config{})
+	expect(t, serve(guard.Handler(guard.Handler(http.NotFoundHandler())), newPost("/x", "k")), 404, "not found")
+}
+
 func TestOnlySilenceTimesAHandlerOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := newGuard(t, keyedPolicy, semel.Config{}).Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

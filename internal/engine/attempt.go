@@ -25,6 +25,7 @@ const (
 type attempt struct {
 	engine *Engine
 	lease  time.Duration
+	fence  int64
 
 	key       *idempotency.Claim // at most one of key and events is set
 	events    *events.Claim
@@ -46,9 +47,9 @@ func (c *call) newAttempt() (*attempt, *problem.Problem) {
 		return nil, refusal
 	}
 	c.editHeader()
-	a := &attempt{engine: c.engine, lease: c.Policy.Lease, session: c.engine.records.session()}
+	a := &attempt{engine: c.engine, lease: c.Policy.Lease, fence: record.NewToken(), session: c.engine.records.session()}
 	if id != "" {
-		a.key, refusal = idempotency.NewClaim(x, id, c.engine.keyring)
+		a.key, refusal = idempotency.NewClaim(x, id, a.fence, c.engine.keyring)
 	}
 	if refusal == nil && quota.Applies(x) && isSmall(x) {
 		refusal = x.ReadBody() // a body that fails later would look like a lost answer, and keep its hold
@@ -59,7 +60,7 @@ func (c *call) newAttempt() (*attempt, *problem.Problem) {
 		}
 	}
 	if refusal == nil && events.Applies(x) {
-		a.events, refusal = events.NewClaim(x)
+		a.events, refusal = events.NewClaim(x, a.fence)
 	}
 	return a, refusal
 }
@@ -106,6 +107,7 @@ func (a *attempt) begin() (step idempotency.Step, refusal *problem.Problem) {
 			return 0, refusal
 		}
 	}
+	a.engine.records.holders.add(a.fence)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.renewal = time.AfterFunc(a.untilRenewal(leased), a.renew)

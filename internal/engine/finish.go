@@ -39,6 +39,8 @@ func (a *attempt) finish(end ending) (stale bool, err error) {
 	a.renewal.Stop()
 	if stale, err = a.record(end); err != nil {
 		a.keepTrying(end)
+	} else {
+		a.engine.records.holders.remove(a.fence)
 	}
 	return stale, err
 }
@@ -48,11 +50,13 @@ func (a *attempt) keepTrying(end ending) {
 	e := a.engine
 	if e.unrecorded.Add(1) > int64(e.config.MaxInFlight) {
 		e.unrecorded.Add(-1)
+		e.records.holders.remove(a.fence)
 		e.config.Logger.Error("too many answers are waiting for the store, so this one is left as interrupted", "operation", a.operation)
 		return
 	}
 	go func() {
 		defer e.unrecorded.Add(-1)
+		defer e.records.holders.remove(a.fence)
 		for sleep(e.life, recordRetry) {
 			if _, err := a.record(end); err == nil {
 				return

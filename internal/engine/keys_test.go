@@ -108,7 +108,7 @@ func TestTTLRunsFromCompletionAndTheSweepFollows(t *testing.T) {
 		if seen := r.requests(); seen[0].Header.Get(exchange.OperationHeader) == seen[1].Header.Get(exchange.OperationHeader) {
 			t.Error("an expired key kept its operation")
 		}
-		for i := range 3 * sweepStep {
+		for i := range 10 {
 			r.post(fmt.Sprint(i))
 		}
 		time.Sleep(time.Minute + sweepInterval + time.Millisecond)
@@ -204,6 +204,16 @@ func TestASlowCommitDoesNotMakeALiveAttemptLookDead(t *testing.T) {
 		first := background(func() reply { return r.post("k") })
 		time.Sleep(2*lease + time.Millisecond)
 		r.expect([]reply{r.sibling().post("k"), <-first}, "[409 idempotency_in_progress 201 made]")
+	})
+}
+
+func TestAProcessDoesNotTakeOverItsOwnLiveAttempt(t *testing.T) {
+	inBubble(t, keyed("on_failure: rerun"), func(r *rig) {
+		r.script(after(time.Second, answers(201, "made")))
+		first := background(func() reply { return r.post("k") })
+		r.store.ahead.Store(int64(2 * lease)) // as after a pause, before any renewal has run
+		r.expect([]reply{r.post("k"), <-first}, "[409 idempotency_in_progress 201 made]")
+		r.expect(len(r.records.holders.fences), "0")
 	})
 }
 

@@ -31,6 +31,7 @@ type faultyStore struct {
 	down        atomic.Bool
 	loseReplies atomic.Int64 // so many applied commits are reported as failed
 	stallOnce   atomic.Int64 // the time.Duration that the next commit takes
+	ahead       atomic.Int64 // the time.Duration by which its clock has jumped
 	commits     atomic.Int64 // that wrote
 }
 
@@ -50,6 +51,8 @@ func (s *faultyStore) Commit(ctx context.Context, batch *record.Batch) (record.R
 	}
 	return result, err
 }
+
+func (s *faultyStore) Now() time.Time { return s.Store.Now().Add(time.Duration(s.ahead.Load())) }
 
 func (s *faultyStore) Get(ctx context.Context, id record.ID) (record.Row, error) {
 	if s.down.Load() {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 
 const (
 	sweepInterval = 2 * time.Second
-	sweepStep     = 256 // rows in one transaction, so that requests' writes get their turn
+	sweepStep     = 4096 // a store cuts this into steps small enough for requests' writes to get their turn
 	drainPoll     = 10 * time.Millisecond
 
 	// storeTimeout is a backstop. A remote store notices a silent server sooner by itself.
@@ -30,6 +31,7 @@ type watchedStore struct {
 	observer   exchange.Observer
 	stall      atomic.Int64 // the time.Duration of a call that may have cost a live holder its lease
 	lastFailed atomic.Pointer[time.Time]
+	holders    fenceSet
 }
 
 func (s *watchedStore) Commit(ctx context.Context, batch *record.Batch) (record.Result, error) {
@@ -57,15 +59,44 @@ func (s *watchedStore) observe(start time.Time, err error) {
 	}
 }
 
-func (s *watchedStore) failedLately() bool {
+// mayBeAlive is true of this process's own attempts, even after it has been paused, and of any just after an outage.
+func (s *watchedStore) mayBeAlive(fence int64) bool {
 	last := s.lastFailed.Load()
-	return last != nil && time.Since(*last) < leaseGrace
+	return s.holders.has(fence) || last != nil && time.Since(*last) < leaseGrace
 }
 
 func (s *watchedStore) session() *record.Session {
 	session := record.NewSession(s)
-	session.DoubtLeases = s.failedLately
+	session.MayBeAlive = s.mayBeAlive
 	return session
+}
+
+// fenceSet has the fences of the attempts that have begun here and not yet recorded their end.
+type fenceSet struct {
+	mu     sync.Mutex
+	fences map[int64]struct{}
+}
+
+func (s *fenceSet) add(fence int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fences == nil {
+		s.fences = map[int64]struct{}{}
+	}
+	s.fences[fence] = struct{}{}
+}
+
+func (s *fenceSet) remove(fence int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.fences, fence)
+}
+
+func (s *fenceSet) has(fence int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.fences[fence]
+	return ok
 }
 
 // refusalFor returns the refusal that a transaction ended in, or else the one for a failed store.

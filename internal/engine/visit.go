@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/semel/semel/internal/exchange"
 	"github.com/semel/semel/internal/idempotency"
@@ -16,6 +17,8 @@ type Visit struct {
 
 	Checkpoints     idempotency.Checkpoints
 	CheckpointToken string // empty unless the request is keyed
+
+	holder *call // set if the request holds a record
 }
 
 type visitKey struct{}
@@ -41,6 +44,9 @@ func (c *call) withVisit(ctx context.Context) context.Context {
 		return ctx
 	}
 	visit := &Visit{Context: ctx, Caller: c.Caller}
+	if c.attempt != nil {
+		visit.holder = c
+	}
 	switch a := c.attempt; {
 	case a == nil:
 	case a.key != nil:
@@ -50,6 +56,17 @@ func (c *call) withVisit(ctx context.Context) context.Context {
 		visit.Attempt = a.events.Attempt()
 	}
 	return visit
+}
+
+// Holds reports whether this engine is serving this very request already, further out, and holds its
+// record. A second pass would find that record running, and the first would store the refusal.
+func (e *Engine) Holds(r *http.Request) bool {
+	visit, _ := r.Context().Value(visitKey{}).(*Visit)
+	if visit == nil || visit.holder == nil {
+		return false
+	}
+	outer := visit.holder.Request
+	return visit.holder.engine == e && outer.Method == r.Method && (outer.URL == r.URL || r.RequestURI != "" && outer.RequestURI == r.RequestURI)
 }
 
 // WithVisitOnly returns a context that ends with ctx and has its Visit, but none of its other values.

@@ -50,7 +50,7 @@ func Applies(x *exchange.Exchange) bool {
 }
 
 // NewClaim reads the ids of the items that the body stage found.
-func NewClaim(x *exchange.Exchange) (*Claim, *problem.Problem) {
+func NewClaim(x *exchange.Exchange, fence int64) (*Claim, *problem.Problem) {
 	settings := x.Route.Events
 	scope, refusal := x.Scope(settings.Scope)
 	if refusal != nil {
@@ -62,7 +62,7 @@ func NewClaim(x *exchange.Exchange) (*Claim, *problem.Problem) {
 			return nil, problem.New(problem.TooFewItems, "The body has no array of events at %q.", x.Route.Body.Items)
 		}
 	}
-	c := &Claim{events: make([]event, len(x.Body.Items)), remember: settings.Remember, lease: x.Policy.Lease, fence: record.NewToken()}
+	c := &Claim{events: make([]event, len(x.Body.Items)), remember: settings.Remember, lease: x.Policy.Lease, fence: fence}
 	firsts := make(map[record.ID]int, len(c.events))
 	for i, item := range x.Body.Items {
 		id, err := jsonscan.Find(x.Body.Data[item.Start:item.End], settings.ID)
@@ -122,7 +122,7 @@ func (c *Claim) Begin(tx *record.Tx) error {
 		if err != nil {
 			return err
 		}
-		if live && tx.Leased(row) {
+		if live && tx.Leased(row, memory.fence) {
 			return problem.New(problem.InProgress, "Another request is delivering some of these events. Try again shortly.")
 		}
 		if e.forward = !memory.accepted(); e.forward {

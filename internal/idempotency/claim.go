@@ -41,14 +41,14 @@ type Claim struct {
 }
 
 // NewClaim reads the request's body and prepares a claim on the record with this id.
-func NewClaim(x *exchange.Exchange, id record.ID, keyring seal.Keyring) (*Claim, *problem.Problem) {
+func NewClaim(x *exchange.Exchange, id record.ID, fence int64, keyring seal.Keyring) (*Claim, *problem.Problem) {
 	sum, refusal := fingerprint.Of(x)
 	if refusal != nil {
 		return nil, refusal
 	}
 	settings := x.Route.Idempotency
 	random := randomBytes(nonceSize + secretSize)
-	c := &Claim{settings: settings, lease: x.Policy.Lease, keyring: keyring, fence: record.NewToken()}
+	c := &Claim{settings: settings, lease: x.Policy.Lease, keyring: keyring, fence: fence}
 	c.fresh = operation{
 		row: record.Row{ID: id}, nonce: random[:nonceSize], secret: random[nonceSize:],
 		comparison: fingerprint.Version, fingerprint: sum[:],

@@ -127,11 +127,11 @@ func (op *operation) expiry(now record.Instant) record.Instant {
 }
 
 func (op *operation) isRunning(tx *record.Tx) bool {
-	return op.state == running && tx.Leased(op.row)
+	return op.state == running && tx.Leased(op.row, op.fence)
 }
 
 func (op *operation) isInterrupted(tx *record.Tx) bool {
-	return op.state == interrupted || op.state == running && !tx.Leased(op.row)
+	return op.state == interrupted || op.state == running && !tx.Leased(op.row, op.fence)
 }
 
 const idPrefix = "op_"

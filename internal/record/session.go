@@ -17,8 +17,8 @@ type Session struct {
 	rows       map[ID]Row
 	unanswered []Write
 
-	// DoubtLeases, if set, reports that holders may lately have been unable to renew.
-	DoubtLeases func() bool
+	// MayBeAlive, if set, reports that the holder of a fence may be alive although its lease has ended.
+	MayBeAlive func(fence int64) bool
 }
 
 // NewSession returns a Session that has seen no row.
@@ -101,12 +101,12 @@ func (tx *Tx) Delete(id ID) {
 	tx.Writes = append(tx.Writes, Write{Row: Row{ID: id}, Expect: tx.session.rows[id].Version})
 }
 
-// Leased reports whether the row's holder counts as alive.
-func (tx *Tx) Leased(row Row) bool {
+// Leased reports whether the row's holder, whose fence is in its value, counts as alive.
+func (tx *Tx) Leased(row Row, fence int64) bool {
 	if row.Lease == 0 || tx.Now < row.Lease {
 		return row.Lease != 0
 	}
-	return tx.session.DoubtLeases != nil && tx.session.DoubtLeases()
+	return tx.session.MayBeAlive != nil && tx.session.MayBeAlive(fence)
 }
 
 // NewToken returns a positive number that no other version or fence has, but by a chance of 2^-62.
