@@ -43,15 +43,12 @@ type crash struct {
 	conversation conversation
 }
 
-// TestCrashMatrix kills the gateway or the app with SIGKILL at each step, starts it again, and retries with the same key.
-func TestCrashMatrix(t *testing.T) {
+func TestCrashMatrixOnSQLite(t *testing.T) {
 	t.Parallel()
-	t.Run("SQLite", func(t *testing.T) {
-		t.Parallel()
-		runMatrix(t, func(*testing.T) string { return "semel.db" })
-	})
+	runMatrix(t, func(*testing.T) string { return "semel.db" })
 }
 
+// runMatrix kills the gateway or the app with SIGKILL at each step, starts it again, and retries with the same key.
 func runMatrix(t *testing.T, newStore func(*testing.T) string) {
 	// A cell mostly waits for a lease to end, so more run at once than t.Parallel would allow.
 	room := make(chan struct{}, 6)

@@ -1,0 +1,15 @@
+//go:build unix
+
+package main
+
+import (
+	"testing"
+
+	"github.com/semel/semel/internal/testserver"
+)
+
+func TestCrashMatrixOnPostgreSQL(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartPostgres(t, "fsync=off", "max_connections=200") // the server itself is never killed here
+	runMatrix(t, func(t *testing.T) string { return server.NewDatabase(t) })
+}
