@@ -61,7 +61,7 @@ func runMatrix(t *testing.T, newStore func(*testing.T) string) {
 				cells.Go(func() {
 					defer func() { <-room }()
 					t.Run(fmt.Sprintf("%s/%s/%s", kind, at.name, victim), func(t *testing.T) {
-						r := startRig(t, newStore(t))
+						r := startRig(t, newStore(t), "1s")
 						c := r.direct.settled(t, r.direct.start(t, "Order", "first").path())
 						check(crash{r, at, victim == "app", c}, t)
 					})

@@ -14,7 +14,7 @@ import (
 
 func TestBusySearchSaysSoAndRepliesGoOn(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, "memory")
+	r := startRig(t, "memory", "1m")
 	c := r.api.start(t, "Order", "one two three four")
 	searches := []string{"/search?q=one", "/search?q=two", "/search?q=three", "/search?q=four"}
 	awaitHolds := r.holdAt(t, searches...)
@@ -42,7 +42,7 @@ func TestBusySearchSaysSoAndRepliesGoOn(t *testing.T) {
 
 func TestADeletedConversationIsNotMadeAgain(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, "memory")
+	r := startRig(t, "memory", "1m")
 	keyed, body := r.api.with("Idempotency-Key", "k"), object{"customer": "ada@example.com", "subject": "Order", "text": "first"}
 	awaitHolds := r.holdAt(t, afterApp)
 	first := make(chan answer)
@@ -59,7 +59,7 @@ func TestADeletedConversationIsNotMadeAgain(t *testing.T) {
 
 func TestAGenerationOutlivesItsClient(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, "memory")
+	r := startRig(t, "memory", "1m")
 	keyed, path := r.api.with("Idempotency-Key", "k"), r.api.start(t, "Order", "first").path()
 	ctx, giveUp := context.WithCancel(t.Context())
 	defer giveUp()
@@ -87,7 +87,7 @@ func TestAGenerationOutlivesItsClient(t *testing.T) {
 
 func TestAFailedSaveIsPaidForOnce(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, "memory")
+	r := startRig(t, "memory", "1m")
 	db, err := openDatabase(filepath.Join(r.folder, "helpdesk.db"))
 	if err != nil {
 		t.Fatal(err)
@@ -106,7 +106,7 @@ func TestAFailedSaveIsPaidForOnce(t *testing.T) {
 
 func TestTheBudgetIsChargedWhatTheDraftCost(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, "memory")
+	r := startRig(t, "memory", "1m")
 	// At this price the stand-in's few dozen tokens use up the month's 5,000 cents.
 	r.app.Kill()
 	r.app.Args = append(r.app.Args, "--output-price", "1000000000")

@@ -51,7 +51,7 @@ type hold struct {
 	released chan struct{}
 }
 
-func startRig(t *testing.T, store string) *rig {
+func startRig(t *testing.T, store, lease string) *rig {
 	t.Helper()
 	r := &rig{folder: t.TempDir()}
 	appAddr, listen, admin := testproc.FreeAddr(t), testproc.FreeAddr(t), testproc.FreeAddr(t)
@@ -78,7 +78,7 @@ func startRig(t *testing.T, store string) *rig {
 		Dir:   r.folder,
 		Addrs: []string{listen, admin},
 	}
-	for name, prefix := range map[string]string{"helpdesk.yaml": "lease: 1s\n", "helpdesk-keys.yaml": ""} {
+	for name, prefix := range map[string]string{"helpdesk.yaml": "lease: " + lease + "\n", "helpdesk-keys.yaml": ""} {
 		text, err := os.ReadFile(name)
 		if err == nil {
 			err = os.WriteFile(filepath.Join(r.folder, name), append([]byte(prefix), text...), 0o600)

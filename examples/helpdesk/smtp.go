@@ -27,6 +27,7 @@ const (
 type mailServer struct {
 	url  *url.URL
 	from string
+	tls  *tls.Config
 }
 
 func newMailServer(address, from string) (*mailServer, error) {
@@ -37,7 +38,7 @@ func newMailServer(address, from string) (*mailServer, error) {
 	if !isBareAddress(from) {
 		return nil, errors.New("--from must be one address in ASCII, such as help@example.com")
 	}
-	return &mailServer{u, from}, nil
+	return &mailServer{u, from, &tls.Config{ServerName: u.Hostname()}}, nil
 }
 
 // send tries once, and returns the state that the message is now in.
@@ -78,16 +79,15 @@ func (s *mailServer) send(e *email, beforeData func() error) (deliveryState, err
 // greet takes the session as far as MAIL FROM. PlainAuth sends no password in the clear, except to this machine.
 func (s *mailServer) greet(conn net.Conn) (*smtp.Client, error) {
 	host := s.url.Hostname()
-	secure := &tls.Config{ServerName: host}
 	if s.url.Scheme == "smtps" {
-		conn = tls.Client(conn, secure)
+		conn = tls.Client(conn, s.tls)
 	}
 	client, err := smtp.NewClient(conn, host)
 	if err != nil {
 		return nil, err
 	}
 	if offered, _ := client.Extension("STARTTLS"); offered {
-		if err := client.StartTLS(secure); err != nil {
+		if err := client.StartTLS(s.tls); err != nil {
 			return nil, err
 		}
 	}

@@ -58,7 +58,7 @@ func TestSlowHeadersAreCutOff(t *testing.T) {
 			}
 		}()
 	}
-	g.get("/").is(t, "201")
+	g.get().is(t, "201")
 	for _, conn := range slow {
 		if said, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) || strings.HasPrefix(string(said), "HTTP/1.1 2") {
 			t.Errorf("%s: got %q and %v", conn.RemoteAddr(), said, err)

@@ -35,7 +35,7 @@ func TestAFullDiskRunsNothingUnrecordedAndLosesNothing(t *testing.T) {
 		}
 	}
 	g.awaitLog(t, "disk")
-	g.get("/").is(t, "201")
+	g.get().is(t, "201")
 	if ready := g.probe("/readyz"); ready != 503 {
 		t.Errorf("/readyz is %d", ready)
 	}

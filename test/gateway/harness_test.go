@@ -147,8 +147,8 @@ func do(client *http.Client, request *http.Request) answer {
 	return answer{response.StatusCode, response.Proto, response.Header, response.Trailer, string(body)}
 }
 
-func (g *gateway) get(path string, headers ...string) answer {
-	return do(g.client, newRequest(http.MethodGet, g.url+path, "", headers...))
+func (g *gateway) get(headers ...string) answer {
+	return do(g.client, newRequest(http.MethodGet, g.url, "", headers...))
 }
 
 func (g *gateway) post(path, key string, headers ...string) answer {

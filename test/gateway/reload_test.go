@@ -101,7 +101,7 @@ func TestHangupReloadsEverythingAndDropsNothing(t *testing.T) {
 			got := do(fresh, newRequest(http.MethodGet, g.url, "", "Authorization", "Bearer "+secret(round)))
 			return got.status == 201 && got.header.Get("X-RateLimit-Limit") == strconv.Itoa(limit+round)
 		})
-		g.get("/", "Authorization", "Bearer "+secret(round-1)).is(t, "401 unauthenticated")
+		g.get("Authorization", "Bearer "+secret(round-1)).is(t, "401 unauthenticated")
 		g.postSigned(secret(round)).is(t, "201")
 		g.postSigned(secret(round-1)).is(t, "401 signature_invalid")
 	}
@@ -142,11 +142,11 @@ func TestABadReloadLeavesTheOldSettings(t *testing.T) {
 			if got := g.postSigned(secret).is(t, "201"); got.header.Get("X-RateLimit-Limit") != "100" || g.probe("/readyz") != 200 {
 				t.Errorf("the limit is now %q, and /readyz is %d", got.header.Get("X-RateLimit-Limit"), g.probe("/readyz"))
 			}
-			g.get("/").is(t, "201")
+			g.get().is(t, "201")
 
 			deploy(1_000_000)
 			g.Signal(syscall.SIGHUP)
-			testproc.WaitFor(t, "the mended files to load", func() bool { return g.get("/").header.Get("X-RateLimit-Limit") == "1000000" })
+			testproc.WaitFor(t, "the mended files to load", func() bool { return g.get().header.Get("X-RateLimit-Limit") == "1000000" })
 		})
 	}
 }

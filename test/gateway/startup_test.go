@@ -34,7 +34,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	}
 	g.Signal(syscall.SIGTERM)
 	testproc.WaitFor(t, "/readyz to fail", func() bool { return g.probe("/readyz") == 503 })
-	g.get("/").is(t, "201")
+	g.get().is(t, "201")
 }
 
 func TestWithoutAPolicy(t *testing.T) {
@@ -47,14 +47,14 @@ func TestWithoutAPolicy(t *testing.T) {
 		t.Errorf("the retry got %v", again)
 	}
 	for range 298 {
-		g.get("/").is(t, "201")
+		g.get().is(t, "201")
 	}
-	g.get("/").is(t, "429 rate_limited")
+	g.get().is(t, "429 rate_limited")
 	if other := g.post("/", "k", "Authorization", "", "X-API-Key", "another").is(t, "201"); other.replayed() {
 		t.Error("another caller got the first one's answer")
 	}
 	g.Signal(syscall.SIGHUP) // there is nothing to reload, but that must not end the process
-	g.get("/", "Authorization", "Bearer a third").is(t, "201")
+	g.get("Authorization", "Bearer a third").is(t, "201")
 }
 
 func TestStartUpErrorsNameTheirCause(t *testing.T) {

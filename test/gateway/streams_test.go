@@ -36,7 +36,7 @@ func TestEventStreamsArriveLive(t *testing.T) {
 	t.Parallel()
 	overEachProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *gateway) {
 		heard := make(chan struct{}, 1)
-		g := start(func(w http.ResponseWriter, r *http.Request) {
+		g := start(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			for n := range 3 {
 				fmt.Fprintf(w, "data: %d\n\n", n)
@@ -77,7 +77,7 @@ func TestACutStreamIsNeverTakenForWhole(t *testing.T) {
 			_ = http.NewResponseController(w).Flush()
 			panic(http.ErrAbortHandler)
 		})
-		for _, got := range []answer{g.get("/"), g.post("/", "k")} {
+		for _, got := range []answer{g.get(), g.post("/", "k")} {
 			if got.status != 0 && got.outcome() != "503 upstream_interrupted" {
 				t.Errorf("got %v", got)
 			}
@@ -129,7 +129,7 @@ func TestAWebSocketPassesAndHoldsItsSlot(t *testing.T) {
 			t.Fatalf("sent %d bytes and got %d others", len(message), len(echoed))
 		}
 	}
-	g.get("/").is(t, "503 concurrency_limited")
+	g.get().is(t, "503 concurrency_limited")
 	must(t, ws.Close())
 	testproc.WaitFor(t, "the slot to be free", func() bool {
 		again, err := websocket.Dial("ws://"+g.addr+"/chat", "", g.url)
