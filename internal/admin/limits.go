@@ -126,35 +126,17 @@ func (s *server) reset(r *http.Request) (any, error) {
 		return nil, err
 	}
 	for _, owner := range owners {
-		if err := s.resetOwner(r, about, owner); err != nil {
+		if durable(about.limit) {
+			err = quota.Reset(r.Context(), s.Engine.Records(), about.limit, owner, about.limit.Rule)
+		} else {
+			err = s.Engine.Limiter().Reset(r.Context(), about.limit, owner)
+		}
+		if err != nil {
 			return nil, err
 		}
 		s.logChange(r, "limit reset", "limit", about.limit.Name, "owner", owner)
 	}
 	return s.standings(r.Context(), about, owners, nil)
-}
-
-func (s *server) resetOwner(r *http.Request, about subject, owner string) error {
-	if !durable(about.limit) {
-		return s.Engine.Limiter().Reset(r.Context(), about.limit, owner)
-	}
-	// The owner's tier may be unknown here, and tiers may go by different calendars, so each is reset.
-	inForce, _ := s.ruleInForce(about, owner, nil)
-	rules := []policy.Rule{inForce, about.limit.Rule}
-	for _, tier := range about.limit.Tiers {
-		rules = append(rules, tier.Rule)
-	}
-	done := map[policy.Calendar]bool{}
-	for _, rule := range rules {
-		if rule.Exempt || done[rule.Calendar] {
-			continue
-		}
-		if err := quota.Reset(r.Context(), s.Engine.Records(), about.limit, owner, rule); err != nil {
-			return err
-		}
-		done[rule.Calendar] = true
-	}
-	return nil
 }
 
 func (s *server) importIDs(r *http.Request) (any, error) {

@@ -77,7 +77,7 @@ paths:
               $ref: "#/components/schemas/Selector"
               required: [to]
               properties:
-                to: {type: string, description: A rule of the limit's kind., examples: [40/s, 5000/month, "8"]}
+                to: {type: string, description: A rule of the limit's kind., examples: [40/s, 5000/month, "8", exempt]}
                 burst: {type: integer, description: For a bucket; by default the rate's count.}
                 for: {type: string, description: How long it lasts; by default until it is unset., examples: [24h, 7d]}
       responses:

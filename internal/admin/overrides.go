@@ -23,7 +23,9 @@ type SetRequest struct {
 }
 
 func (request SetRequest) parse(about subject) (rule policy.Rule, lifetime time.Duration, err error) {
-	if rule, err = policy.ParseRule(about.limit.Kind, request.To, request.Burst); err == nil {
+	if request.To == "exempt" && request.Burst == 0 {
+		rule.Exempt = true
+	} else if rule, err = policy.ParseRule(about.limit.Kind, request.To, request.Burst); err == nil {
 		err = about.policy.CheckRule(about.limit, rule)
 	}
 	if err != nil {
@@ -81,7 +83,7 @@ func (s *server) unset(r *http.Request) (any, error) {
 	}
 	name, table, p := r.PathValue("limit"), s.Engine.Overrides(), s.Engine.Policy()
 	for _, entry := range table.List() {
-		listed := len(selector.Values) > 0 && selector.Caller == "" && slices.Equal(displayValues(p.Limits[name], entry.Owner), selector.Values)
+		listed := selector.Owner == nil && selector.Caller == "" && slices.Equal(displayValues(p.Limits[name], entry.Owner), selector.Values)
 		if entry.Limit == name && !slices.Contains(owners, entry.Owner) && (listed || selector.Owner != nil && *selector.Owner == entry.Owner) {
 			owners = append(owners, entry.Owner)
 		}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/semel/semel/internal/exchange"
@@ -76,6 +77,9 @@ func (s *server) ruleInForce(about subject, owner string, attributes map[string]
 	}
 	if known.unlisted {
 		standing.Note = "The caller definition's file has no such id."
+	}
+	if limit.Shadow {
+		standing.Note = strings.TrimSpace("In shadow: it refuses nothing. " + standing.Note)
 	}
 	return rule, standing
 }

@@ -85,7 +85,7 @@ func (c *limitsCommand) setCommand() *cobra.Command {
 			return c.act(cmd, args[0], request)
 		},
 	}
-	cmd.Flags().StringVar(&request.To, "to", "", "the rule, of the limit's kind: 40/s, 5000/month or 8")
+	cmd.Flags().StringVar(&request.To, "to", "", "the rule, of the limit's kind: 40/s, 5000/month or 8; or exempt")
 	cmd.Flags().Int64Var(&request.Burst, "burst", 0, "a bucket's size (default: the rate's count)")
 	cmd.Flags().StringVar(&request.For, "for", "", "how long it lasts, such as 24h or 7d (default: until unset)")
 	_ = cmd.MarkFlagRequired("to")

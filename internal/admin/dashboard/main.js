@@ -61,9 +61,12 @@ async function refresh(part) {
   part.again = Boolean(part.busy);
   if (part.busy) return;
   part.busy = true;
-  part.due = performance.now() + part.seconds * 1000 - 500;
+  const began = performance.now();
   part.error = await Promise.resolve(part.load()).then(() => "", messageOf);
   part.busy = false;
+  // A query that a large store finds slow is asked for more rarely still.
+  const rest = part === counters || part.error ? 0 : Math.min(30_000, 10 * (performance.now() - began));
+  part.due = began + Math.max(part.seconds * 1000 - 500, rest);
 
   const error = parts.find((each) => each.error)?.error;
   setText("#trouble", error ? `${error} Some figures are out of date.` : "");
