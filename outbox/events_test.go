@@ -38,9 +38,9 @@ func TestResultsThatCannotBeTrustedAcceptNothing(t *testing.T) {
 		r.load("a", "b")
 		api := testapi.Script(testapi.Drop, says(200, `{"results":[`), says(200, `{"results":[{"id":"a","status":"accepted"}]}`),
 			says(200, `{"results":[{"id":"x","status":"accepted"},{"id":"y","status":"accepted"}]}`),
-			says(200, `{"padding":"`+strings.Repeat("x", 4<<20)+`"}`), says(202, "queued"))
+			says(200, `{"padding":"`+strings.Repeat("x", 4<<20)+`"}`), says(200, "\x8b\x03", "Content-Encoding", "br"), says(202, "queued"))
 		r.deliver(api, 2, 0)
-		r.equal("sent", sent(api), "a+b a+b a+b a+b a+b a+b")
+		r.equal("sent", sent(api), "a+b a+b a+b a+b a+b a+b a+b")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -60,7 +61,10 @@ func (c *Client) conclude(req Request, resp *http.Response, h hop, release func(
 		return Outcome{Status: status, Response: resp, MayHaveRun: true}
 	}
 	if status < 300 || status == http.StatusNotModified && IsRead(req.HTTP.Method) {
-		readAhead(resp, req.Limit, false, release)
+		head := readAhead(resp, req.Limit, false, release)
+		if encoding := resp.Header.Get("Content-Encoding"); len(head) > 0 && encoding != "" && !strings.EqualFold(encoding, "identity") {
+			resp.Body.(*body).Reader = failedReader{errors.New("the answer has a Content-Encoding that was not asked for")}
+		}
 		return Outcome{Status: status, Response: resp, MayHaveRun: true}
 	}
 	can := renewals{token: h.trusted && c.tokens != nil, signature: h.trusted && c.signer != nil}
@@ -75,8 +79,8 @@ func (c *Client) conclude(req Request, resp *http.Response, h hop, release func(
 	return o
 }
 
-// ErrAnswerTooLong ends the body of a success that is longer than Request.Limit.
-var ErrAnswerTooLong = errors.New("the answer is too long")
+// errAnswerTooLong ends the body of a success that is longer than Request.Limit.
+var errAnswerTooLong = errors.New("the answer is too long")
 
 // readAhead reads up to limit bytes now, and leaves a body that gives them again. With more set, or
 // with no limit, that body goes on to the rest.
@@ -92,7 +96,7 @@ func readAhead(resp *http.Response, limit int64, more bool, release func()) []by
 		case int64(len(head)) <= limit:
 			rest = http.NoBody
 		case !more:
-			rest = failedReader{ErrAnswerTooLong}
+			rest = failedReader{errAnswerTooLong}
 		}
 	}
 	resp.Body = &body{io.MultiReader(bytes.NewReader(head), rest), original, release}

@@ -44,6 +44,9 @@ func (c *Client) build(ctx context.Context, req Request, h hop) *http.Request {
 	} else {
 		maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return !describesBody(name) })
 	}
+	if req.Limit > 0 {
+		out.Header.Del("Accept-Encoding") // the transport then asks for what it can decode itself
+	}
 	if req.Key != "" {
 		out.Header.Set(req.KeyHeader, req.Key)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // MaxAnswer is the longest answer to a batch that is read.
@@ -37,28 +38,36 @@ func Results(answer io.Reader, ids []string) ([]Result, error) {
 	body, err := io.ReadAll(answer)
 	body = bytes.TrimLeft(body, "\ufeff \t\r\n")
 	var top struct{ Results []json.RawMessage }
+	if bare := []json.RawMessage(nil); json.Unmarshal(body, &bare) == nil {
+		// A bare array counts as results if it reads as them. It may as well be what the events created.
+		if results, err := match(bare, ids); err == nil {
+			return results, nil
+		}
+		body = nil
+	}
 	switch {
-	case len(body) > 0 && body[0] != '{': // whatever its end, it has no results
+	case len(body) > 0 && body[0] != '{' && !bytes.Contains(body, []byte(`"results"`)): // such as "OK", whatever its end
 	case err != nil:
 		return nil, fmt.Errorf("reading the results: %w", err)
 	case len(body) > 0 && json.Unmarshal(body, &top) != nil:
 		return nil, errors.New("the results are unreadable")
 	}
-	results := make([]Result, len(ids))
 	if top.Results == nil {
-		for i := range results {
-			results[i].Accepted = true
-		}
-		return results, nil
+		return slices.Repeat([]Result{{Accepted: true}}, len(ids)), nil
 	}
-	if len(top.Results) != len(ids) {
+	return match(top.Results, ids)
+}
+
+func match(raws []json.RawMessage, ids []string) ([]Result, error) {
+	if len(raws) != len(ids) {
 		return nil, errMismatch
 	}
+	results := make([]Result, len(ids))
 	places := make(map[string][]int, len(ids)) // an id may be in a batch twice
 	for i, id := range ids {
 		places[id] = append(places[id], i)
 	}
-	for _, raw := range top.Results {
+	for _, raw := range raws {
 		id, result, err := readResult(raw)
 		if err != nil {
 			return nil, err

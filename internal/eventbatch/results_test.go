@@ -24,7 +24,9 @@ func TestResults(t *testing.T) {
 	const one = `{"id":"e1","status":"accepted"}`
 	second := func(result string) string { return `{"results":[` + one + `,` + result + `]}` }
 	for answer, want := range map[string]string{
-		``: "aa", `OK`: "aa", `{"ok":true}`: "aa", `{"results":null}`: "aa",
+		``: "aa", `OK`: "aa", `[{"id":"e1","status":"open"}]`: "aa",
+		`[` + one + `,{"id":2,"status":"error"}]`: "af",
+		`Warning: {"results":[]}`:                 "?", `{"ok":true}`: "aa", `{"results":null}`: "aa",
 		second(`{"id":2,"status":"duplicate"}`):                                         "aa",
 		second(`{"id":2.0,"status":"error","retryable":true}`):                          "ar",
 		second(`{"id":"2","status":"error","code":"processing_error"}`):                 "ar",

@@ -46,9 +46,11 @@ func (q *Queue) items(where string, args []any, accept func(*Item) bool) (items 
 	return items, err
 }
 
+// Here and in Feeds, "+ 0" keeps SQLite from compiling the statement anew for each limit.
+
 // Head returns a feed's first items in order: at most limit, and none from the first that accept refuses.
 func (q *Queue) Head(job int64, feed string, limit int, accept func(*Item) bool) ([]*Item, error) {
-	return q.items(`WHERE job = ? AND feed = ? AND cause = '' ORDER BY id LIMIT ?`, []any{job, feed, limit}, accept)
+	return q.items(`WHERE job = ? AND feed = ? AND cause = '' ORDER BY id LIMIT ? + 0`, []any{job, feed, limit}, accept)
 }
 
 // page accepts up to 100 items, or about a mebibyte of them.
@@ -134,8 +136,8 @@ type Feed struct {
 func (q *Queue) Feeds(job int64, limit int) (ready, backingOff []Feed, err error) {
 	err = q.read(func(s *session) {
 		// One statement, so that no feed can move from one half to the other unseen.
-		s.each(`SELECT * FROM (SELECT name, wake FROM feeds WHERE job = ?1 AND wake = 0 ORDER BY head LIMIT ?2) UNION ALL
-			SELECT * FROM (SELECT name, wake FROM feeds WHERE job = ?1 AND wake > 0 ORDER BY wake, head LIMIT ?2)`,
+		s.each(`SELECT * FROM (SELECT name, wake FROM feeds WHERE job = ?1 AND wake = 0 ORDER BY head LIMIT ?2 + 0) UNION ALL
+			SELECT * FROM (SELECT name, wake FROM feeds WHERE job = ?1 AND wake > 0 ORDER BY wake, head LIMIT ?2 + 0)`,
 			[]any{job, limit}, func(scan func(...any) bool) bool {
 				var feed Feed
 				ok := scan(&feed.Name, instant{&feed.Wake})
