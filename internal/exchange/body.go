@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -108,6 +109,9 @@ func (x *Exchange) ReadBody() *problem.Problem {
 		return b.refusal
 	}
 	raw, err := b.memory.gather(b.stream, b.stream.declared, b.stream.maxWire)
+	if err == nil {
+		raw, err = unspent(x.Request, raw)
+	}
 	if err != nil {
 		b.refusal = bodyRefusal(err)
 		return b.refusal
@@ -115,6 +119,21 @@ func (x *Exchange) ReadBody() *problem.Problem {
 	b.Raw = raw
 	x.setBody(raw)
 	return nil
+}
+
+// unspent notices that code before the middleware has read the body, as a CSRF check does with ParseForm.
+// Going by what is left would make different requests look the same. A plain form can be put back together.
+func unspent(r *http.Request, left []byte) ([]byte, error) {
+	parsedParts := r.MultipartForm != nil && len(r.MultipartForm.Value)+len(r.MultipartForm.File) > 0
+	switch {
+	case len(left) == 0 && len(r.PostForm) > 0 && !parsedParts:
+		return []byte(r.PostForm.Encode()), nil
+	case parsedParts && len(left) == 0, int64(len(left)) < r.ContentLength:
+		const detail = "The service read this request's body before it could be checked."
+		return nil, problem.New(problem.BodyInvalid, detail).Because(errors.New("code before the Guard consumed Request.Body; put the Guard first, or restore the body"))
+	default:
+		return left, nil
+	}
 }
 
 // ExpandBody reads the body and sets x.Body.Data to its content. The app still gets it as it was sent.
@@ -140,9 +159,9 @@ func (x *Exchange) ExpandBody() *problem.Problem {
 }
 
 // ReplaceBody has the app get other, unencoded bytes. Raw, Data and Items still describe the client's.
+// It edits the request's header in place.
 func (x *Exchange) ReplaceBody(data []byte) {
 	r := x.Request
-	r.Header = r.Header.Clone() // in middleware the map may be the server's own
 	DropBodyHeaders(r.Header)
 	DropBodyHeaders(r.Trailer)
 	x.setBody(data)

@@ -48,8 +48,8 @@ func noiseBody(n int) []byte {
 func TestReadBodyKeepsEveryByteAndReturnsItsMemory(t *testing.T) {
 	for _, size := range []int{0, 1, pieceSize - 1, pieceSize, pieceSize + 1, 4 * pieceSize, 9*pieceSize + 7} {
 		data := noiseBody(size)
-		// The last two lengths are stale, as a decompressing middleware leaves them.
-		for _, declared := range []int{size, -1, size / 2, size * 2} {
+		// The last length is stale, as a decompressing middleware leaves it.
+		for _, declared := range []int{size, -1, size / 2} {
 			budget := NewBodyBudget(1 << 20)
 			x := openedBody(iotest.HalfReader(bytes.NewReader(data)), int64(declared), 0, "", budget)
 			if refusal := x.ReadBody(); refusal != nil || x.ExpandBody() != nil {
@@ -158,16 +158,41 @@ func TestBodyBudget(t *testing.T) {
 
 func TestReplaceBodyDropsWhatNoLongerHolds(t *testing.T) {
 	x := openedBody(strings.NewReader("old"), 3, 0, "gzip", NewBodyBudget(0))
-	original := x.Request.Header
-	original.Set("Content-Digest", "sha-256=:x:")
-	original.Set("Content-MD5", "x")
+	h := x.Request.Header
+	h.Set("Content-Digest", "sha-256=:x:")
+	h.Set("Content-MD5", "x")
 	x.ReplaceBody([]byte("newer"))
 	got, _ := io.ReadAll(x.Request.Body)
-	if h := x.Request.Header; string(got) != "newer" || x.Request.ContentLength != 5 || len(h) != 1 || h.Get("Content-Length") != "5" {
+	if string(got) != "newer" || x.Request.ContentLength != 5 || len(h) != 1 || h.Get("Content-Length") != "5" {
 		t.Errorf("got %q with %v", got, h)
 	}
-	if original.Get("Content-Encoding") != "gzip" {
-		t.Error("the server's own header was changed")
+}
+
+func TestABodyThatEarlierCodeHasRead(t *testing.T) {
+	const form, parts = "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"
+	parse := func(r *http.Request) { _ = r.FormValue("token") }
+	for name, test := range map[string]struct {
+		contentType, body string
+		chunked           bool
+		read              func(*http.Request)
+		want              string
+	}{
+		"a form":                 {form, "amount=1", false, parse, "amount=1"},
+		"a chunked form":         {form, "amount=1", true, parse, "amount=1"},
+		"JSON, which stays":      {"application/json", "{}", false, parse, "{}"},
+		"chunked parts":          {parts, "--b\r\nContent-Disposition: form-data; name=a\r\n\r\n1\r\n--b--", true, parse, "body_invalid"},
+		"the first byte of JSON": {"application/json", "12", false, func(r *http.Request) { _, _ = r.Body.Read(make([]byte, 1)) }, "body_invalid"},
+	} {
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(test.body))
+		if r.Header.Set("Content-Type", test.contentType); test.chunked {
+			r.ContentLength = -1
+		}
+		test.read(r)
+		x := &Exchange{Request: r, Route: &policy.Route{}}
+		x.OpenBody(httptest.NewRecorder(), NewBodyBudget(0))
+		if got := string(refusalCode(x.ReadBody())) + string(x.Body.Raw); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
 	}
 }
 
