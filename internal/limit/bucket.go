@@ -33,12 +33,12 @@ func (c *counter) bucketAt(now, amount, period int64) level {
 	if c.used == 0 {
 		return level{}
 	}
-	old := c.level.after(now-c.at, c.amount, c.period)
+	old := c.after(now-c.at, c.amount, c.period)
 	if c.amount == amount && c.period == period {
 		return old
 	}
 	old = old.rescaled(c.period, period)
-	changed := c.level.rescaled(c.period, period).after(now-c.at, amount, period)
+	changed := c.rescaled(c.period, period).after(now-c.at, amount, period)
 	if changed.used < old.used || changed.used == old.used && changed.credit > old.credit {
 		return changed
 	}

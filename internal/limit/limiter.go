@@ -134,7 +134,7 @@ func (l *Limiter) requestFor(limit *policy.Limit, owner string, rule policy.Rule
 func (l *Limiter) Live() int { return int(l.memory.live.Load()) }
 
 // Health returns why the shared store does not answer, or nil, and whether any limit refuses without it.
-func (l *Limiter) Health(ctx context.Context) (err error, needed bool) { //nolint:revive,staticcheck // the error is a finding, not a failure
+func (l *Limiter) Health(ctx context.Context) (err error, needed bool) { //nolint:revive // the error is a finding, not a failure
 	if l.shared == nil {
 		return nil, false
 	}

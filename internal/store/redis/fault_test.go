@@ -95,10 +95,18 @@ func TestChargeIsNotRepeatedAfterALostReply(t *testing.T) {
 	rig.ExpectLeft(4, deny, "ann")
 }
 
+// asLeastUser gives the servers a user with the documented rights alone, and adds it to the URL.
+func asLeastUser(url string, servers ...*testserver.RedisServer) string {
+	for _, server := range servers {
+		server.Command("ACL SETUSER semel on >secret %s", aclRule)
+	}
+	return strings.Replace(url, "://", "://semel:secret@", 1)
+}
+
 func TestSentinelFailoverKeepsWhatWasUsed(t *testing.T) {
 	t.Parallel()
 	sentinel, primary, replica := testserver.RedisSentinel(t)
-	rig, deny := lt.NewRig(t, limit.Config{Store: open(t, sentinel.URL)}), lt.Denying(lt.Window(2, time.Hour))
+	rig, deny := lt.NewRig(t, limit.Config{Store: open(t, asLeastUser(sentinel.URL, primary, replica))}), lt.Denying(lt.Window(2, time.Hour))
 	await(t, rig, problem.RateLimited, "ann", deny)
 	testproc.WaitFor(t, "replication", func() bool {
 		return replica.Command("LLEN %s{:ann}window:%s", keyPrefix, deny.Name) == "2"
@@ -114,7 +122,7 @@ func TestSentinelFailoverKeepsWhatWasUsed(t *testing.T) {
 func TestClusterSpreadsOwnersAndOutlivesANode(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.RedisCluster(t)
-	rig := lt.NewRig(t, limit.Config{Store: lt.Patient(open(t, nodes[0].URL))})
+	rig := lt.NewRig(t, limit.Config{Store: lt.Patient(open(t, asLeastUser(nodes[0].URL, nodes...)))})
 	own, all := lt.Denying(lt.Bucket(5, time.Hour, 5)), lt.Denying(lt.Per(policy.ByEveryone, lt.Window(1e6, time.Hour)))
 	for i := range 30 {
 		rig.Expect("", strconv.Itoa(i), own, all)
@@ -137,5 +145,6 @@ func TestClusterSpreadsOwnersAndOutlivesANode(t *testing.T) {
 		t.Error("a dead node went unnoticed")
 	}
 	nodes[2].Start(t)
+	asLeastUser("", nodes[2])
 	testproc.WaitFor(t, "the cluster to be back", everyNodeAnswers)
 }
