@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"modernc.org/sqlite"
 )
 
 // Format is one kind of file.
@@ -30,10 +32,15 @@ type Format struct {
 // patience is how long a connection waits for another process's lock.
 const patience = 10 * time.Second
 
+var useFdatasync sync.Once
+
 // Open opens the file, creating it with mode 0600 if it is absent, and brings it up to date.
 // A file of another program or of a newer version is refused and left as it was.
 // Transactions on the pool take the write lock when they begin.
 func Open(path string, format Format) (*sql.DB, error) {
+	// As in SQLite's own builds for Linux. It is as durable as fsync, which also waits for a file's
+	// timestamps, and where there is no fdatasync nothing changes.
+	useFdatasync.Do(func() { _, _ = sqlite.Fdatasync(true) })
 	db, err := open(path, format)
 	if err != nil {
 		return nil, fmt.Errorf("opening the %s %s: %w", format.Name, path, Explain(err))

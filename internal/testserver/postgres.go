@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -28,6 +29,7 @@ type Postgres struct {
 	Dir  string // its data
 
 	process   *testproc.Process
+	cleanUp   sync.Once
 	databases atomic.Int64
 }
 
@@ -82,7 +84,7 @@ func PostgresProgram(t testing.TB, name string) string {
 func (p *Postgres) Start(t testing.TB) {
 	t.Helper()
 	p.process.Start(t)
-	t.Cleanup(p.Crash) // SIGKILL would orphan its children and its shared memory
+	p.cleanUp.Do(func() { t.Cleanup(p.Crash) }) // SIGKILL would orphan its children and its shared memory
 	testproc.WaitFor(t, "PostgreSQL to start", func() bool {
 		if p.process.Exited() {
 			t.Fatalf("PostgreSQL exited:\n%s", p.Log())
@@ -196,12 +198,17 @@ func unprivilegedDir(t testing.TB) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	giveAway(t, dir)
+	return dir
+}
+
+func giveAway(t testing.TB, path string) {
+	t.Helper()
 	if owner := nobody(t); owner != nil {
-		if err := os.Chown(dir, int(owner.Uid), int(owner.Gid)); err != nil {
+		if err := os.Chown(path, int(owner.Uid), int(owner.Gid)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return dir
 }
 
 func runUnprivileged(t testing.TB, program string, args ...string) {

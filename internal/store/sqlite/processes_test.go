@@ -1,0 +1,81 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/semel/semel/internal/record"
+	"github.com/semel/semel/internal/testproc"
+)
+
+const contenderFile = "SEMEL_TEST_CONTEND"
+
+var wins = record.TallyID{Limit: "wins"}
+
+func TestMain(m *testing.M) {
+	if path := os.Getenv(contenderFile); path != "" {
+		log.Fatal(contend(path))
+	}
+	os.Exit(m.Run())
+}
+
+// contend tries to claim the keys 0, 1, 2 and so on, and prints each that it wins, until it is killed.
+func contend(path string) error {
+	s, err := Open(path)
+	for key := 0; err == nil; key++ {
+		batch := insert(key, 3000)
+		batch.Adds = []record.Add{{TallyID: wins, Delta: 1, Max: record.Unbounded}}
+		var result record.Result
+		if result, err = s.Commit(context.Background(), batch); errors.Is(err, record.ErrNotApplied) {
+			key, err = key-1, nil
+		} else if err == nil && result.Conflict == nil {
+			fmt.Println(key)
+		}
+	}
+	return err
+}
+
+func TestProcessesShareAFileAndSurviveSIGKILL(t *testing.T) {
+	path := tempPath(t)
+	var contenders [3]*testproc.Process
+	for i := range contenders {
+		contenders[i] = (&testproc.Process{Args: []string{os.Args[0]}, Env: []string{contenderFile + "=" + path}}).Start(t)
+	}
+	claims := func() (keys []string) {
+		for _, p := range contenders {
+			if p.Exited() {
+				t.Fatalf("a process failed: %s", p.Output())
+			}
+			keys = append(keys, strings.Fields(p.Output())...)
+		}
+		return keys
+	}
+	for round := range 6 {
+		before := len(claims())
+		testproc.WaitFor(t, "more claims", func() bool { return len(claims()) > before+30 })
+		contenders[round%3].Kill()
+		contenders[round%3].Start(t)
+	}
+	acknowledged := claims()
+	for _, p := range contenders {
+		p.Kill()
+	}
+
+	s, seen := openAt(t, path), map[string]bool{}
+	for _, key := range acknowledged {
+		if _, err := strconv.Atoi(key); err != nil || seen[key] || !stored(t, s, key) {
+			t.Fatalf("the key %q was won twice, or lost", key)
+		}
+		seen[key] = true
+	}
+	rows, err := s.Scan(t.Context(), record.Operation, "", 1<<30)
+	if total, _ := s.Tally(t.Context(), wins); err != nil || total != int64(len(rows)) {
+		t.Errorf("%d rows beside a tally of %d: %v", len(rows), total, err)
+	}
+}
