@@ -34,6 +34,7 @@ const VersionHeader = "Semel-Admin-Api"
 type server struct {
 	Config
 	started time.Time
+	health  storeHealth
 }
 
 // New returns the handler. It writes only relative URLs, so it may be mounted under a prefix with http.StripPrefix.

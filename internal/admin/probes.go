@@ -11,8 +11,12 @@ import (
 	"github.com/semel/semel/internal/record"
 )
 
-// probeTimeout is under the second that Kubernetes gives a probe by default.
-const probeTimeout = 900 * time.Millisecond
+const (
+	// probeTimeout is under the second that Kubernetes gives a probe by default.
+	probeTimeout = 900 * time.Millisecond
+	// probeReuse bounds the writes that /readyz causes: a ping is one, and anyone may ask.
+	probeReuse = 250 * time.Millisecond
+)
 
 // Readiness is the body of /readyz. It needs no token, so it names no cause.
 type Readiness struct {
@@ -26,8 +30,8 @@ func serveHealth(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, http.StatusOK, map[string]bool{"alive": true})
 }
 
-func (s *server) serveReady(w http.ResponseWriter, r *http.Request) {
-	readiness, status := s.readiness(r.Context()), http.StatusOK
+func (s *server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	readiness, status := s.readiness(), http.StatusOK
 	if !readiness.Ready {
 		w.Header().Set("Retry-After", "1")
 		status = http.StatusServiceUnavailable
@@ -35,22 +39,33 @@ func (s *server) serveReady(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, status, readiness)
 }
 
-func (s *server) readiness(ctx context.Context) Readiness {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	var (
-		probe      sync.WaitGroup
-		recordsErr error
-	)
-	probe.Go(func() { recordsErr = s.Engine.Records().Ping(ctx) })
-	limitsErr, limitsNeeded := s.Engine.Limiter().Health(ctx)
-	probe.Wait()
+// storeHealth is what the stores last answered.
+type storeHealth struct {
+	sync.Mutex
+	probed          time.Time
+	records, limits error
+	limitsNeeded    bool
+}
+
+func (s *server) readiness() Readiness {
+	h := &s.health
+	h.Lock()
+	defer h.Unlock()
+	if time.Since(h.probed) >= probeReuse {
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+		defer cancel()
+		var probe sync.WaitGroup
+		probe.Go(func() { h.records = s.Engine.Records().Ping(ctx) })
+		h.limits, h.limitsNeeded = s.Engine.Limiter().Health(ctx)
+		probe.Wait()
+		h.probed = time.Now()
+	}
 	draining := s.Draining != nil && s.Draining()
 	return Readiness{
-		Ready:    !draining && (recordsErr == nil || !engine.NeedsRecords(s.Engine.Policy())) && (limitsErr == nil || !limitsNeeded),
+		Ready:    !draining && (h.records == nil || !engine.NeedsRecords(s.Engine.Policy())) && (h.limits == nil || !h.limitsNeeded),
 		Draining: draining,
-		Records:  upOrDown(recordsErr == nil),
-		Limits:   upOrDown(limitsErr == nil),
+		Records:  upOrDown(h.records == nil),
+		Limits:   upOrDown(h.limits == nil),
 	}
 }
 

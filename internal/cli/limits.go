@@ -107,6 +107,9 @@ func (c *limitsCommand) importCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", file, err)
 			}
+			if len(ids) == 0 {
+				cmd.PrintErrf("semel: %s holds no ids, so this empties the count\n", file)
+			}
 			return c.act(cmd, args[0], admin.ImportRequest{Selector: c.selector(args), IDs: ids})
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +16,9 @@ import (
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// idsHeading matches what databases, spreadsheets and chat windows put above a column.
+var idsHeading = regexp.MustCompile("(?i)^(ids?$|sep=|```)")
 
 func readFileOrStdin(cmd *cobra.Command, file string) ([]byte, error) {
 	if file == "-" {
@@ -52,8 +56,8 @@ func parseIDs(content []byte) ([]string, error) {
 		id := strings.TrimSpace(cells[0])
 		switch {
 		case len(cells) > 1 || strings.ContainsFunc(id, func(r rune) bool { return r == ';' || r == ' ' || !unicode.IsPrint(r) }):
-			return nil, fmt.Errorf("line %d, %q, is more than one id; write one on each line, or a JSON array if ids hold such characters", line, strings.Join(cells, ","))
-		case len(ids) == 0 && (strings.EqualFold(id, "id") || strings.EqualFold(id, "ids")):
+			return nil, fmt.Errorf("line %d, %q, is not one plain id; write one on each line, or a JSON array if ids hold such characters", line, strings.Join(cells, ","))
+		case len(ids) == 0 && idsHeading.MatchString(id):
 			return nil, fmt.Errorf("line %d, %q, looks like a heading; remove it, or write a JSON array if it is an id", line, id)
 		}
 		ids = append(ids, id)

@@ -66,10 +66,10 @@ func startOperated(t *testing.T) operated {
 	}
 }
 
-func (o operated) post(client, path, key string) (status int, header http.Header, body string) {
+func (o operated) post(path, key string) (status int, header http.Header, body string) {
 	o.Helper()
 	request, _ := http.NewRequest(http.MethodPost, o.url+path, nil)
-	request.SetBasicAuth(client, "secret")
+	request.SetBasicAuth("crm", "secret")
 	request.Header.Set("Idempotency-Key", key)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -125,7 +125,7 @@ func (o operated) file(content string) string {
 
 func TestLimitsCommands(t *testing.T) {
 	o := startOperated(t)
-	o.post("crm", "/x", "1")
+	o.post("/x", "1")
 	o.expect("limits show", false, "requests bucket 500/day, burst 500 caller", "search concurrent 4 everyone")
 	o.expect("limits show requests crm", false, "client:crm 1 499")
 	o.expect("limits show search", false, "everyone 0 4 - 4 limit")
@@ -137,9 +137,10 @@ func TestLimitsCommands(t *testing.T) {
 	o.expect("limits reset requests crm", false, "client:crm 0 80")
 	o.expect("limits unset requests crm", false, "client:crm 0 500")
 	o.expect("limits import hooks A --ids "+o.file("\uFEFFa\r\n\r\nb\r\n"), false, "a 2 0")
-	if status, _, _ := o.post("crm", "/apps/a/hooks", "2"); status != http.StatusConflict {
+	if status, _, _ := o.post("/apps/a/hooks", "2"); status != http.StatusConflict {
 		t.Errorf("a create after the import got %d", status)
 	}
+	o.expect("limits import hooks a --ids "+o.file(""), false, "empties the count", "a 0 2")
 
 	for line, want := range map[string]string{
 		"limits show nope":                             `no limit "nope". It has: hooks, requests, search.`,
@@ -165,7 +166,7 @@ func TestLimitsCommands(t *testing.T) {
 
 func TestControlCharactersStayHarmlessInTheTerminal(t *testing.T) {
 	o := startOperated(t)
-	o.post("crm", "/apps/%1B[2J%C2%9B%E2%80%AE%0A%09/hooks", "1")
+	o.post("/apps/%1B[2J%C2%9B%E2%80%AE%0A%09/hooks", "1")
 	o.expect("limits show hooks", false, `\x1b[2j\u009b\u202e\n\t 1 1`)
 	if rows := o.list("limits show hooks"); fmt.Sprint(rows[0]["values"]) != "[\x1b[2j\u009b\u202e\n\t]" {
 		t.Errorf("the JSON changed the value: %q", rows[0]["values"])
@@ -182,7 +183,7 @@ func TestOperationsCommands(t *testing.T) {
 	}
 	const many = 205 // three pages
 	for i := range many {
-		o.post("crm", "/fail", fmt.Sprint(i))
+		o.post("/fail", fmt.Sprint(i))
 	}
 	var ids []string
 	for _, row := range o.list("operations list --state interrupted") {
@@ -201,7 +202,7 @@ func TestOperationsCommands(t *testing.T) {
 	answer := " --status 201 --header Location:/mail/7 --body " + o.file("\uFEFF{\"sent\": true}")
 	o.expect("operations resolve "+ids[0]+answer, false, ids[0]+" is resolved")
 	o.expect("operations resolve op_unknown "+strings.Join(ids, " ")+answer, true, "op_unknown: There is no", "operation_not_resolvable", ids[many-1]+" is resolved")
-	if status, header, body := o.post("crm", "/fail", "7"); status != http.StatusCreated || header.Get("Location") != "/mail/7" || body != `{"sent": true}` {
+	if status, header, body := o.post("/fail", "7"); status != http.StatusCreated || header.Get("Location") != "/mail/7" || body != `{"sent": true}` {
 		t.Errorf("the retry got %d %v %q", status, header, body)
 	}
 	o.expect("operations show "+ids[0], false, "state completed", "status 201")
@@ -217,7 +218,7 @@ func TestIDFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for content, want := range map[string]string{
-		"id\na\n": "heading", "a\nb,c\n": "line 2", "a\n\nb;c\n": "line 3", "a\tb": "line 1", "a\n(2 rows)\n": "line 2", "caf\xe9": "UTF-8", "a\x00\n\x00": "UTF-8",
+		"id\na\n": "heading", "sep=,\na": "heading", "```\na\n```": "heading", "a\nb,c\n": "line 2", "a\n\nb;c\n": "line 3", "a\tb": "line 1", "a\n(2 rows)\n": "line 2", "caf\xe9": "UTF-8", "a\x00\n\x00": "UTF-8",
 		`["a", null]`: "item 2", `[{"id": 1}]`: "item 1", `["a"`: "JSON array", `{"ids": ["a"]}`: "JSON array",
 	} {
 		if ids, err := parseIDs([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {
