@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -53,7 +54,8 @@ func (c *call) accept(events ...event) ([]result, error) {
 }
 
 func (c *call) record(e event) (isNew bool, err error) {
-	args := []any{c.Header.Get("Semel-Attempt") == "1", c.org, c.environment, c.source, e.format, asJSON(e.id)}
+	attempt, _ := strconv.Atoi(c.Header.Get("Semel-Attempt"))
+	args := []any{attempt <= 1, c.org, c.environment, c.source, e.format, asJSON(e.id)}
 	isNew, err = c.changesRows(`INSERT INTO events (first_attempts, org, environment, source, format, id, payload)
 		VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`, append(args, e.payload)...)
 	if err == nil && !isNew {

@@ -129,7 +129,7 @@ func (m *bodyMemory) gather(body io.Reader, declared, bound int64) ([]byte, erro
 // fill reads until p is full or the body ends.
 func fill(body io.Reader, p []byte) (int, error) {
 	n, err := io.ReadFull(body, p)
-	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a body's own failures are Problems
+	if err == io.EOF || err == io.ErrUnexpectedEOF { // a body's own failures are Problems
 		err = nil
 	}
 	return n, err

@@ -91,7 +91,7 @@ func (s *bodyStream) judge(err error) *problem.Problem {
 	switch {
 	case s.max > 0 && s.received > s.maxWire:
 		return tooLarge(s.max)
-	case err == io.EOF, err == nil && s.patience > 0:
+	case err == io.EOF, err == nil && s.patience > 0: //nolint:errorlint // only a bare EOF is a clean end
 		return nil
 	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
 		return problem.New(problem.RequestTimeout, "The body must arrive at %d bytes a second or more, with no pause over %s.", MinBodyRate, MaxBodyPause)
@@ -117,7 +117,7 @@ func (s *bodyStream) endRead(err error, timedOut bool) {
 	switch {
 	case timedOut:
 		s.writer = nil // the deadline stays, so that net/http does not wait for the rest either
-	case err == io.EOF:
+	case err == io.EOF: //nolint:errorlint // as in judge
 		s.setDeadline(0) // or it would cancel the request's context while the app works
 		s.writer, s.stopped = nil, io.EOF
 		for name := range s.trailer {

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -84,6 +85,38 @@ func TestSlowBodies(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOverHTTP2OnlyTheClientsPauseCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var protocols http.Protocols
+		protocols.SetUnencryptedHTTP2(true)
+		listener := make(pipeListener)
+		server := &http.Server{Protocols: &protocols, Handler: bodyHandler(func(x *Exchange) string {
+			_, _ = x.Request.Body.Read(make([]byte, 1))
+			time.Sleep(time.Hour)
+			_, _ = io.Copy(io.Discard, x.Request.Body)
+			return string(refusalCode(x.Body.Failure()))
+		})}
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		client := http.Client{Transport: &http.Transport{Protocols: &protocols, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			listener <- far
+			return near, nil
+		}}}
+		body, upload := io.Pipe()
+		go func() { _, _ = io.WriteString(upload, "a start, and then silence") }()
+		began := time.Now()
+		answer, err := client.Post("http://app.test/", "text/plain", body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer answer.Body.Close()
+		if got, _ := io.ReadAll(answer.Body); string(got) != "request_timeout" || time.Since(began) != time.Hour+MaxBodyPause {
+			t.Errorf("got %q after %s", got, time.Since(began))
+		}
+	})
 }
 
 func TestReadBodyKeepsTrailersButNotSemels(t *testing.T) {

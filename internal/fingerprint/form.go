@@ -69,7 +69,7 @@ func ofParts(data []byte, boundary string, isForm bool) (digest, bool) {
 	var fields []field
 	for len(fields) <= maxFields {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body cut short
+		if err == io.EOF { // a wrapped EOF is a body cut short
 			return sumFields(fields), len(fields) > 0
 		}
 		if err != nil {

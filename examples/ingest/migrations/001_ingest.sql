@@ -8,7 +8,7 @@ CREATE TABLE events (
     format      TEXT NOT NULL,
     id          TEXT NOT NULL,
     payload     TEXT NOT NULL,
-    -- Arrivals marked Semel-Attempt: 1. A second one, within the 30 days, is a repeat that came unannounced.
+    -- Arrivals without a Semel-Attempt above 1. For JSON events, Semel promises at most one in 30 days.
     first_attempts INTEGER NOT NULL,
     UNIQUE (org, environment, source, format, id)
 );
