@@ -75,10 +75,9 @@ type Engine struct {
 
 // rules is everything that a reload replaces. A request keeps the rules that it began with.
 type rules struct {
-	policy       *policy.Policy
-	identifier   *caller.Identifier
-	exposed      string // for Access-Control-Expose-Headers
-	needsRecords bool
+	policy     *policy.Policy
+	identifier *caller.Identifier
+	exposed    string // for Access-Control-Expose-Headers
 }
 
 // New starts an engine. It does not close the stores.
@@ -130,7 +129,7 @@ func (e *Engine) Reload(p *policy.Policy) error {
 	}
 	e.limiter.SetPolicy(p)
 	e.records.stall.Store(int64(p.Lease / renewalsPerLease))
-	e.rules.Store(&rules{policy: p, identifier: identifier, exposed: exposedHeaders(p), needsRecords: NeedsRecords(p)})
+	e.rules.Store(&rules{policy: p, identifier: identifier, exposed: exposedHeaders(p)})
 	return nil
 }
 
@@ -167,14 +166,6 @@ func (e *Engine) Close() {
 		e.overrides.Close()
 		e.limiter.Close()
 	})
-}
-
-// Ready fails if the policy needs the record store and that cannot take writes.
-func (e *Engine) Ready(ctx context.Context) error {
-	if !e.rules.Load().needsRecords {
-		return nil
-	}
-	return e.records.Ping(ctx)
 }
 
 // Policy is the policy in force.

@@ -5,6 +5,7 @@ package memory
 import (
 	"container/heap"
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type Store struct {
 	expiries expiryQueue
 	tallies  map[record.TallyID]tally
 	sets     map[setID]map[string]bool
+
+	nextTallyExpiry record.Instant // none expires sooner
 }
 
 // New returns an empty store.
@@ -91,6 +94,9 @@ func (s *Store) apply(batch *record.Batch) {
 	for _, add := range batch.Adds {
 		total := s.tallies[add.TallyID].total
 		s.tallies[add.TallyID] = tally{max(0, total+min(add.Delta, record.MaxTally-total)), add.Expires}
+		if add.Expires != 0 {
+			s.nextTallyExpiry = min(s.nextTallyExpiry, add.Expires)
+		}
 	}
 	for _, free := range batch.Frees {
 		s.free(free)
@@ -140,10 +146,17 @@ func (s *Store) Sweep(_ context.Context, n int) (int, error) {
 			rows++
 		}
 	}
-	for id, tally := range s.tallies {
-		if tallies < n && tally.expires != 0 && tally.expires <= now {
-			delete(s.tallies, id)
-			tallies++
+	if s.nextTallyExpiry <= now {
+		s.nextTallyExpiry = math.MaxInt64
+		for id, tally := range s.tallies {
+			switch {
+			case tally.expires == 0:
+			case tallies < n && tally.expires <= now:
+				delete(s.tallies, id)
+				tallies++
+			default:
+				s.nextTallyExpiry = min(s.nextTallyExpiry, tally.expires)
+			}
 		}
 	}
 	return rows + tallies, nil

@@ -3,8 +3,10 @@ package memory
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/semel/semel/internal/record"
 )
@@ -57,15 +59,9 @@ func (s *Store) Tally(_ context.Context, id record.TallyID) (int64, error) {
 
 // TopTallies returns the greatest tallies of a limit in a period.
 func (s *Store) TopTallies(_ context.Context, limit, period string, n int) ([]record.Usage, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var usages []record.Usage
-	for id, tally := range s.tallies {
-		if id.Limit == limit && id.Period == period {
-			usages = append(usages, record.Usage{Owner: id.Owner, Used: tally.total})
-		}
-	}
-	return first(n, usages, byUse), nil
+	return top(&s.mu, s.tallies, n, func(id record.TallyID, t tally) (record.Usage, bool) {
+		return record.Usage{Owner: id.Owner, Used: t.total}, id.Limit == limit && id.Period == period
+	}), nil
 }
 
 // Places returns the size of a set and some of its members.
@@ -84,15 +80,30 @@ func (s *Store) Places(_ context.Context, limit, owner, prefix string, n int) (i
 
 // TopPlaces returns the largest sets of a limit.
 func (s *Store) TopPlaces(_ context.Context, limit string, n int) ([]record.Usage, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var usages []record.Usage
-	for id, set := range s.sets {
-		if id.limit == limit {
-			usages = append(usages, record.Usage{Owner: id.owner, Used: int64(len(set))})
+	return top(&s.mu, s.sets, n, func(id setID, set map[string]bool) (record.Usage, bool) {
+		return record.Usage{Owner: id.owner, Used: int64(len(set))}, id.limit == limit
+	}), nil
+}
+
+// top returns the n greatest usages. It lets go of the lock as it goes, so that requests get their turn.
+func top[K comparable, V any](mu *sync.Mutex, owners map[K]V, n int, usageOf func(K, V) (record.Usage, bool)) []record.Usage {
+	mu.Lock()
+	defer mu.Unlock()
+	var best []record.Usage
+	visited := 0
+	for id, value := range owners {
+		if usage, wanted := usageOf(id, value); wanted {
+			if at, _ := slices.BinarySearchFunc(best, usage, byUse); at < n {
+				best = slices.Insert(best[:min(len(best), n-1)], at, usage)
+			}
+		}
+		if visited++; visited%1024 == 0 {
+			mu.Unlock()
+			runtime.Gosched()
+			mu.Lock()
 		}
 	}
-	return first(n, usages, byUse), nil
+	return best
 }
 
 func (s *Store) rowsWhere(wanted func(record.Row) bool) []record.Row {
