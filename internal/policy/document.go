@@ -97,6 +97,10 @@ func (d *document) syntaxError(source string, err error) *node {
 		switch text := lines[line-1]; {
 		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 			mend = "indent with spaces, not tabs"
+		case strings.Contains(text, "\u00a0"):
+			mend = "replace the no-break space on this line with a plain one"
+		case strings.HasPrefix(text, "```"):
+			mend = "remove the Markdown fence"
 		case bracesInFlow.MatchString(text):
 			mend = "inside [...] or {...}, put quotes around a value that holds braces"
 		}

@@ -112,32 +112,33 @@ type search struct {
 
 // walk visits every pattern that the segments fit.
 func (s *search) walk(x *index, segments []string) {
+	if x == nil {
+		return
+	}
 	if len(segments) == 0 {
 		s.consider(x.exact)
 		s.consider(x.rests[""])
 		return
 	}
-	if x.param != nil {
-		s.walk(x.param, segments[1:])
+	s.walk(x.param, segments[1:])
+	if len(segments) == 1 && segments[0][0] == '.' {
+		if stem, _ := cutFormat(segments[0]); stem == "" {
+			s.walk(x, nil) // as in /reply/.json
+		}
+	}
+	if x.literals == nil && x.rests == nil {
+		return
 	}
 	var buffer [128]byte
-	folded := buffer[:0]
-	if x.literals != nil || x.rests != nil {
-		folded = appendFolded(folded, segments[0])
-	}
+	folded := appendFolded(buffer[:0], segments[0])
 	for _, length := range x.prefixes {
 		if length <= len(folded) {
 			s.consider(x.rests[string(folded[:length])])
 		}
 	}
-	if child := x.literals[string(folded)]; child != nil {
-		s.walk(child, segments[1:])
-	}
+	s.walk(x.literals[string(folded)], segments[1:])
 	if len(segments) > 1 {
 		return
-	}
-	if stem, _ := cutFormat(segments[0]); stem == "" {
-		s.walk(x, nil) // as in /reply/.json
 	}
 	for stem := folded[:min(len(folded), x.longest+1)]; ; {
 		dot := bytes.LastIndexByte(stem, '.')
@@ -145,9 +146,7 @@ func (s *search) walk(x *index, segments []string) {
 			return
 		}
 		stem = stem[:dot]
-		if child := x.literals[string(stem)]; child != nil {
-			s.walk(child, nil)
-		}
+		s.walk(x.literals[string(stem)], nil)
 	}
 }
 

@@ -13,42 +13,59 @@ const maxOddPath = 8 << 10
 // Match is the route stage. It returns the request's route and appends the path's parameters to params.
 // The route is never nil: it is Defaults when nothing matches, and beside a refusal.
 func (p *Policy) Match(r *http.Request, params []Param) (*Route, []Param, *problem.Problem) {
-	path := sentPath(r.URL)
 	mediaType, agreed := mediaTypeOf(r.Header)
-	var fault string
 	switch {
-	case r.URL.Opaque != "" || strings.Contains(path, "#") ||
-		path == "*" && r.Method != http.MethodOptions || path == "" && strings.EqualFold(r.Method, http.MethodConnect):
-		fault = "The request's target is not a path."
-	case len(path) > maxOddPath && !isPlain(path):
-		fault = "A path with %, ; or a backslash may be 8 KiB long at most."
-	case hasDotSegment(path):
-		fault = "The path has a . or .. segment. Send the path that it stands for."
-	case overridesMethod(r.Header):
-		fault = "Method-override headers are not accepted. Send the method itself."
 	case !agreed:
-		fault = "The request names more than one Content-Type."
+		return p.Defaults, params, ambiguous("The request names more than one Content-Type.")
+	case overridesMethod(r.Header):
+		return p.Defaults, params, ambiguous("Method-override headers are not accepted. Send the method itself.")
 	}
-	if fault != "" {
-		return p.Defaults, params, problem.New(problem.RequestAmbiguous, "%s", fault)
-	}
-	if p.isPrivate(path) {
-		return p.Defaults, params, problem.New(problem.NotFound, "There is nothing at this path.")
-	}
-	if p.routes == nil {
-		return p.Defaults, params, nil
-	}
-
-	s := search{method: strings.ToUpper(r.Method), sentMethod: r.Method, mediaType: mediaType, path: path}
+	s := search{method: strings.ToUpper(r.Method), sentMethod: r.Method, mediaType: mediaType, path: r.URL.Path}
 	var buffer [16]string
-	segments := s.run(p.routes, buffer[:0], path)
-	if rest, ok := cutAuthority(path); ok && s.best == nil {
-		segments = s.run(p.routes, buffer[:0], rest)
+	var segments []string
+	var private search
+	if r.URL.RawPath == "" && isOrdinary(s.path) {
+		segments = splitOrdinary(buffer[:0], s.path)
+		private.walk(p.private, segments)
+		s.walk(p.routes, segments)
+	} else {
+		s.path = sentPath(r.URL)
+		if refusal := checkTarget(r, s.path); refusal != nil {
+			return p.Defaults, params, refusal
+		}
+		private.runDecoding(p.private, s.path)
+		segments = s.run(p.routes, buffer[:0], s.path)
+		if rest, ok := cutAuthority(s.path); ok && s.best == nil {
+			segments = s.run(p.routes, buffer[:0], rest)
+		}
 	}
-	if s.best == nil {
+	switch {
+	case private.best != nil:
+		return p.Defaults, params, problem.New(problem.NotFound, "There is nothing at this path.")
+	case s.best == nil:
 		return p.Defaults, params, nil
+	default:
+		return s.best.route, s.best.pattern.appendParams(params, segments), nil
 	}
-	return s.best.route, s.best.pattern.appendParams(params, segments), nil
+}
+
+func ambiguous(detail string) *problem.Problem {
+	return problem.New(problem.RequestAmbiguous, "%s", detail)
+}
+
+// checkTarget refuses a target whose meaning depends on who reads it.
+func checkTarget(r *http.Request, path string) *problem.Problem {
+	switch {
+	case r.URL.Opaque != "", strings.Contains(path, "#"),
+		path == "*" && r.Method != http.MethodOptions, path == "" && strings.EqualFold(r.Method, http.MethodConnect):
+		return ambiguous("The request's target is not a path.")
+	case len(path) > maxOddPath && !isPlain(path):
+		return ambiguous("A path with %, ; or a backslash may be 8 KiB long at most.")
+	case hasDotSegment(path):
+		return ambiguous("The path has a . or .. segment. Send the path that it stands for.")
+	default:
+		return nil
+	}
 }
 
 // run tries every reading of a path, and returns the segments of the first that finds the best pattern.
@@ -64,23 +81,18 @@ func (s *search) run(x *index, buffer []string, path string) []string {
 	return segments
 }
 
-// isPrivate reports whether a path could reach a verify or recover path, even behind proxies that each decode it.
-func (p *Policy) isPrivate(path string) bool {
-	if p.private == nil {
-		return false
-	}
-	var s search
+// runDecoding is run for a path that may pass several proxies, each of which decodes it.
+func (s *search) runDecoding(x *index, path string) {
 	var buffer [16]string
 	for range maxDecodings {
-		s.run(p.private, buffer[:0], path)
+		s.run(x, buffer[:0], path)
 		if rest, ok := cutAuthority(path); ok {
-			s.run(p.private, buffer[:0], rest)
+			s.run(x, buffer[:0], rest)
 		}
 		if path = decode(path); !strings.Contains(path, "%") {
-			break
+			return
 		}
 	}
-	return s.best != nil
 }
 
 // PublicPatterns returns a route's patterns, less those that spell out a verify or recover path.
@@ -88,7 +100,12 @@ func (p *Policy) PublicPatterns(route *Route) []string {
 	var public []string
 	for _, pattern := range route.patterns {
 		path := "/" + strings.Join(pattern.spelling, "/")
-		if !p.isPrivate(path) && (!pattern.rest || !p.isPrivate(path+"/"+anySegment)) {
+		var private search
+		private.runDecoding(p.private, path)
+		if pattern.rest {
+			private.runDecoding(p.private, path+"/"+anySegment)
+		}
+		if private.best == nil {
 			public = append(public, pattern.text)
 		}
 	}
@@ -124,7 +141,11 @@ func overridesMethod(header http.Header) bool {
 // mediaTypeOf returns a request's media type in lower case, and whether every Content-Type in it agrees.
 // Where they differ, some servers take the first and some the last.
 func mediaTypeOf(header http.Header) (mediaType string, agreed bool) {
-	for i, field := range header["Content-Type"] {
+	fields := header["Content-Type"]
+	if len(fields) == 1 && fields[0] == "application/json" {
+		return fields[0], true
+	}
+	for i, field := range fields {
 		for first := true; first || field != ""; first = false {
 			var element string
 			element, field = cutElement(field)

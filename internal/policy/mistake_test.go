@@ -25,6 +25,7 @@ var mistakeCases = []struct {
 	{true, "- a", "1: must be a mapping"},
 	{false, "\xff\xfea\x00", "1: the file is not UTF-8"},
 	{false, "limits:\n\ta: {count: 1}", "2: not valid YAML"},
+	{false, "lease:\u00a01s\nversion: 1", "1: not valid YAML (unexpected key name); replace the no-break space"},
 	{false, "lease: 1s\n---\nlease: 2s", "3: a second YAML document"},
 	{false, "lease: 1s\n\nlease: 2s", "3: lease: is already set on line 1"},
 	{false, "lease: *none", "1: lease: no anchor"},

@@ -29,7 +29,10 @@ func isPadding(r rune) bool { return r <= ' ' || r == 0x7f }
 
 // appendFolded adds a segment in the form in which literals are compared.
 func appendFolded(folded []byte, segment string) []byte {
-	for _, r := range strings.TrimFunc(segment, isPadding) {
+	if segment != "" && (isPadding(rune(segment[0])) || isPadding(rune(segment[len(segment)-1]))) {
+		segment = strings.TrimFunc(segment, isPadding)
+	}
+	for _, r := range segment {
 		switch {
 		case 'A' <= r && r <= 'Z':
 			folded = append(folded, byte(r)+'a'-'A')
@@ -41,6 +44,34 @@ func appendFolded(folded []byte, segment string) []byte {
 		}
 	}
 	return folded
+}
+
+var ordinaryBytes = func() (set [256]bool) {
+	for _, c := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/-_.~:@+,=") {
+		set[c] = true
+	}
+	return set
+}()
+
+// isOrdinary reports whether a path is surely one that every router divides alike, with nothing to decode or refuse.
+func isOrdinary(path string) bool {
+	for i := 1; i < len(path); i++ {
+		if c := path[i]; !ordinaryBytes[c] || path[i-1] == '/' && (c == '/' || c == '.') {
+			return false
+		}
+	}
+	return strings.HasPrefix(path, "/")
+}
+
+func splitOrdinary(segments []string, path string) []string {
+	for path = path[1:]; path != ""; {
+		end := strings.IndexByte(path, '/')
+		if end < 0 {
+			return append(segments, path)
+		}
+		segments, path = append(segments, path[:end]), path[end+1:]
+	}
+	return segments
 }
 
 // sentPath returns the path as the client sent it. EscapedPath alone would re-encode a path

@@ -70,6 +70,15 @@ var sizeUnits = []struct {
 	bytes int64
 }{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}, {"B", 1}, {"", 1}}
 
+// ParseSize reads a size as a policy writes it, such as 512KiB.
+func ParseSize(text string) (int64, error) {
+	size, err := parseSize(text)
+	if err != nil {
+		return 0, fmt.Errorf("%q %w", text, err)
+	}
+	return size, nil
+}
+
 func parseSize(text string) (int64, error) {
 	parts := sizeText.FindStringSubmatch(text)
 	if parts == nil {
