@@ -51,6 +51,7 @@ SIGHUP reloads the policy, its files and the certificate. SIGTERM drains.`,
 			default:
 				return errors.New("--log-format must be text or json")
 			}
+			slog.SetDefault(config.Logger)
 			config.MaxBodyMemory = int64(bodyMemoryMiB) << 20
 			config.AdminToken, config.StoreKeys = os.Getenv("SEMEL_ADMIN_TOKEN"), seal.Split(os.Getenv("SEMEL_STORE_KEYS"))
 			return runGateway(cmd.Context(), config)
