@@ -18,7 +18,10 @@ type guardedSession struct{ *catcherSession }
 
 func (guardedSession) AuthMechanisms() []string { return []string{sasl.Plain} }
 
-func (guardedSession) Auth(string) (sasl.Server, error) {
+func (guardedSession) Auth(mechanism string) (sasl.Server, error) {
+	if mechanism != sasl.Plain {
+		return nil, smtp.ErrAuthUnknownMechanism
+	}
 	return sasl.NewPlainServer(func(_, user, password string) error {
 		if user != "desk" || password != "right" {
 			return smtp.ErrAuthFailed
