@@ -81,6 +81,9 @@ func (x *Exchange) Scope(scope []policy.Dimension) (string, *problem.Problem) {
 			continue
 		}
 		value, ok := x.value(name)
+		if !ok && x.Caller == nil {
+			return "", problem.New(problem.CallerIncomplete, "Keys and events are scoped by %s here, and this request is anonymous. Send it with a credential.", name)
+		}
 		if !ok {
 			return "", problem.New(problem.CallerIncomplete, "This request is scoped by %s, which this caller lacks.", name)
 		}
