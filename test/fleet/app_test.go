@@ -1,0 +1,130 @@
+//go:build unix
+
+package fleet
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// The headers by which the test's client tells its app about a request.
+const (
+	sentHeader = "X-Sent-At" // on the history's clock
+	luckHeader = "X-Luck"    // seeds what the app does with it
+)
+
+// app adds all that it does to the history. It guards against nothing but what an app is asked to:
+// under recover, a second commit of one operation.
+type app struct {
+	history    *history
+	serials    atomic.Int64
+	committing sync.Mutex
+	operations map[string]bool
+}
+
+func newApp(h *history) http.Handler {
+	a, mux := &app{history: h, operations: map[string]bool{}}, http.NewServeMux()
+	mux.HandleFunc("GET /operations/{operation}", a.lookUp)
+	mux.Handle("POST /hold", a.unreliably(a.hold))
+	mux.Handle("POST /recover", a.unreliably(a.recoverable))
+	mux.Handle("POST /events", a.unreliably(a.events))
+	mux.Handle("POST /", a.unreliably(a.use))
+	return mux
+}
+
+// work makes a request's change, and returns the status and any results.
+type work func(http.ResponseWriter, *http.Request, *rand.Rand) (int, []result)
+
+// unreliably sometimes does nothing, outlasts the lease before or after its change, or loses its answer.
+func (a *app) unreliably(do work) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		seed, _ := strconv.ParseUint(r.Header.Get(luckHeader), 10, 64)
+		luck := rand.New(rand.NewPCG(seed, 0))
+		dawdle := func() {
+			if time.Sleep(time.Duration(luck.IntN(15)) * time.Millisecond); luck.IntN(25) == 0 {
+				time.Sleep(lease * 3 / 2)
+			}
+		}
+		if dawdle(); luck.IntN(30) == 0 {
+			w.Header().Set("Semel-Outcome", "not-started")
+			a.answer(w, http.StatusTooEarly, nil)
+			return
+		}
+		status, results := do(w, r, luck)
+		if dawdle(); luck.IntN(25) == 0 {
+			panic(http.ErrAbortHandler)
+		}
+		a.answer(w, status, results)
+	}
+}
+
+// answer gives every answer a serial of its own, so that a stale attempt's can be told from the stored one.
+func (a *app) answer(w http.ResponseWriter, status int, results []result) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]any{"serial": a.serials.Add(1), "results": results})
+}
+
+func (a *app) hold(_ http.ResponseWriter, r *http.Request, _ *rand.Rand) (int, []result) {
+	a.history.add(r.Header.Get("Idempotency-Key"), a.history.now(), ran, 0)
+	return http.StatusCreated, nil
+}
+
+func (a *app) recoverable(w http.ResponseWriter, r *http.Request, luck *rand.Rand) (int, []result) {
+	a.committing.Lock()
+	defer a.committing.Unlock()
+	operation := r.Header.Get("Semel-Operation")
+	if a.operations[operation] {
+		return http.StatusConflict, nil
+	}
+	a.operations[operation] = true
+	return a.hold(w, r, luck)
+}
+
+func (a *app) lookUp(w http.ResponseWriter, r *http.Request) {
+	a.committing.Lock()
+	defer a.committing.Unlock()
+	if a.operations[r.PathValue("operation")] {
+		a.answer(w, http.StatusCreated, nil)
+		return
+	}
+	w.Header().Set("Semel-Outcome", "not-started")
+	a.answer(w, http.StatusNotFound, nil)
+}
+
+type batch struct {
+	Events []result `json:"events"`
+}
+
+func (a *app) events(_ http.ResponseWriter, r *http.Request, luck *rand.Rand) (int, []result) {
+	var b batch
+	if json.NewDecoder(r.Body).Decode(&b) != nil {
+		panic(http.ErrAbortHandler) // the gateway died while it was sending
+	}
+	sent, _ := strconv.ParseInt(r.Header.Get(sentHeader), 10, 64)
+	attempt, _ := strconv.ParseInt(r.Header.Get("Semel-Attempt"), 10, 64)
+	for i, event := range b.Events {
+		a.history.add(event.ID, sent, forwarded, 0)
+		if b.Events[i].Status = "error"; luck.IntN(20) > 0 {
+			b.Events[i].Status = "accepted"
+			a.history.add(event.ID, a.history.now(), applied, attempt)
+		}
+	}
+	return http.StatusOK, b.Events
+}
+
+// use draws on the caller's allowance: a window, a bucket, a budget or a count.
+func (a *app) use(w http.ResponseWriter, r *http.Request, luck *rand.Rand) (int, []result) {
+	cost := int64(1)
+	if r.URL.Path == "/spend" {
+		cost += luck.Int64N(estimate)
+		w.Header().Set("Semel-Cost", strconv.FormatInt(cost, 10))
+	}
+	a.history.add(r.Header.Get("X-Client"), a.history.now(), used, cost)
+	return http.StatusCreated, nil
+}

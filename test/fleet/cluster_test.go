@@ -1,0 +1,134 @@
+//go:build unix
+
+package fleet
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/semel/semel/internal/testproc"
+	"github.com/semel/semel/internal/testserver"
+)
+
+const (
+	lease = time.Second
+	// allowance is what each limit of the policy grants one caller over a whole run.
+	allowance = 20
+	estimate  = 3
+)
+
+const policy = `
+lease: 1s
+callers:
+  client: {header: X-Client}
+limits:
+  window: {window: 20/1d, on_store_error: deny}
+  bucket: {bucket: 1/day, burst: 20, on_store_error: deny}
+  roomy: {window: 1000/1d, on_store_error: deny}
+  budget: {spend: 20/month}
+  things: {count: 20}
+defaults: {caller: client}
+routes:
+  - {match: POST /hold, idempotency: {on_failure: hold}}
+  - {match: POST /recover, idempotency: {on_failure: recover, recover: "/operations/{operation}"}}
+  - {match: POST /events, body: {items: /events}, events: {id: /id}}
+  - {match: POST /window, limits: [window, roomy]}
+  - {match: POST /bucket, limits: [roomy, bucket]}
+  - {match: POST /spend, limits: [budget], estimate: 3, idempotency: {}}
+  - {match: POST /count, creates: {limits: [things], id: /serial}, idempotency: {}}
+`
+
+// gateway is a real process that reaches each store through a proxy of its own.
+type gateway struct {
+	*testproc.Process
+	url     string
+	proxies []*testserver.Proxy // to PostgreSQL, and then to Redis if there is one
+}
+
+type cluster struct {
+	postgres *testserver.Postgres
+	redis    *testserver.RedisServer // nil if PostgreSQL has the limits too
+	gateways []*gateway
+	// restarting is held while a store is down, because a gateway cannot start without its stores.
+	restarting sync.RWMutex
+}
+
+// startStores starts servers that keep what they have written when their processes are killed.
+// PostgreSQL's default here is to acknowledge a commit before writing it, which Semel must override.
+func startStores(t *testing.T, withRedis bool) *cluster {
+	c := &cluster{postgres: testserver.StartPostgres(t, "fsync=off", "synchronous_commit=off")}
+	if withRedis {
+		c.redis = testserver.Redis(t, "--appendonly", "yes", "--appendfsync", "no")
+	}
+	return c
+}
+
+func (c *cluster) startGateways(t *testing.T, n int, upstream string) {
+	binary, file := testproc.Build(t, "./cmd/semel"), filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(file, []byte(policy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for range n {
+		addr, records := testproc.FreeAddr(t), testserver.StartProxy(t, c.postgres.Addr)
+		g := &gateway{url: "http://" + addr, proxies: []*testserver.Proxy{records}}
+		args := []string{
+			binary, "serve", "--upstream", upstream, "--policy", file, "--listen", addr, "--admin", testproc.FreeAddr(t),
+			"--store", c.postgres.Via(records.Addr, c.postgres.URL) + "?sslmode=disable&pool_max_conns=8",
+		}
+		if c.redis != nil {
+			limits := testserver.StartProxy(t, c.redis.Addr)
+			g.proxies, args = append(g.proxies, limits), append(args, "--limit-store", "redis://"+limits.Addr)
+		}
+		g.Process = (&testproc.Process{Args: args, Addrs: []string{addr}}).Start(t)
+		c.gateways = append(c.gateways, g)
+	}
+}
+
+// reply is what a client got. Its status is 0 if it got no whole answer.
+type reply struct {
+	status   int
+	replayed bool
+
+	Code    string // of a refusal
+	Serial  int64  // of the app's answer
+	Results []result
+}
+
+type result struct {
+	ID     string `json:"id"`
+	Status string `json:"status"`
+}
+
+var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
+
+func (g *gateway) post(path, body string, header http.Header) (r reply) {
+	// A body that cannot be rewound keeps the transport from sending the request again by itself.
+	request, _ := http.NewRequest(http.MethodPost, g.url+path, io.NopCloser(strings.NewReader(body)))
+	request.Header, request.ContentLength = header, int64(len(body))
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if err != nil {
+		return reply{}
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	if err != nil {
+		return reply{}
+	}
+	if err := json.Unmarshal(content, &r); err != nil {
+		r.Code = "unreadable: " + string(content)
+	}
+	r.status, r.replayed = response.StatusCode, response.Header.Get("Idempotent-Replayed") == "true"
+	return r
+}
+
+func keyed(caller, key string) http.Header {
+	return http.Header{"X-Client": {caller}, "Idempotency-Key": {key}}
+}

@@ -1,0 +1,209 @@
+//go:build unix
+
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+const (
+	// Requests start at a fixed pace, so a paused gateway does not soak up all the clients
+	// while the others should be taking its keys over.
+	pace        = 3 * time.Millisecond
+	maxInFlight = 500
+	// An allowance's owner is replaced after this many requests, so that limits are always being reached.
+	requestsPerOwner = 3 * allowance
+)
+
+// load is the clients. A subject's name begins with the path that it is sent to.
+type load struct {
+	t        *testing.T
+	gateways []*gateway
+	history  *history
+	answered atomic.Int64 // requests that got a whole answer
+
+	mu       sync.Mutex
+	subjects map[string][]string // by path
+	requests map[string]int      // by path
+	outcomes map[string]int
+	settled  map[string]bool
+}
+
+func newLoad(t *testing.T, gateways []*gateway, h *history) *load {
+	return &load{
+		t: t, gateways: gateways, history: h,
+		subjects: map[string][]string{}, requests: map[string]int{}, outcomes: map[string]int{}, settled: map[string]bool{},
+	}
+}
+
+// run sends requests until enough says so.
+func (l *load) run(seed uint64, enough func() bool) {
+	var running sync.WaitGroup
+	slots, ticker := make(chan struct{}, maxInFlight), time.NewTicker(pace)
+	defer ticker.Stop()
+	for i := uint64(0); !enough(); i++ {
+		<-ticker.C
+		slots <- struct{}{}
+		random := rand.New(rand.NewPCG(seed, i))
+		paths := []string{"/hold", "/hold", "/recover", "/recover", "/recover", "/events", "/events", "/window", "/bucket", "/spend", "/count"}
+		subjects := l.choose(paths[random.IntN(len(paths))], random)
+		running.Go(func() {
+			l.send(subjects, random)
+			<-slots
+		})
+	}
+	running.Wait()
+}
+
+// choose returns new subjects, recent ones that may still be running, and older ones whose lease may have ended.
+func (l *load) choose(path string, random *rand.Rand) (chosen []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fresh := func() string {
+		l.subjects[path] = append(l.subjects[path], fmt.Sprint(path, " ", len(l.subjects[path])))
+		return l.subjects[path][len(l.subjects[path])-1]
+	}
+	count := 1
+	switch path {
+	case "/hold", "/recover":
+	case "/events":
+		count += random.IntN(4)
+	default:
+		if l.requests[path]++; l.requests[path]%requestsPerOwner == 1 {
+			fresh()
+		}
+		return slices.Clone(l.subjects[path][len(l.subjects[path])-1:])
+	}
+	for range count {
+		known, subject := l.subjects[path], ""
+		if len(known) == 0 || random.IntN(3) == 0 {
+			subject = fresh()
+		} else {
+			recent := known[max(0, len(known)-[]int{3, 100, 300}[random.IntN(3)]):]
+			// Several draws favour those that are still unsettled.
+			for try := 0; try == 0 || try < 6 && l.settled[subject]; try++ {
+				subject = recent[random.IntN(len(recent))]
+			}
+		}
+		if !slices.Contains(chosen, subject) {
+			chosen = append(chosen, subject)
+		}
+	}
+	return chosen
+}
+
+// send makes one request, and returns its outcome.
+func (l *load) send(subjects []string, random *rand.Rand) string {
+	subject := subjects[0]
+	path, _, _ := strings.Cut(subject, " ")
+	body, header := []byte("{}"), keyed("one", subject)
+	switch path {
+	case "/hold", "/recover":
+	case "/events":
+		var b batch
+		for _, id := range subjects {
+			b.Events = append(b.Events, result{ID: id})
+		}
+		body, _ = json.Marshal(b)
+	default:
+		if header = keyed(subject, fmt.Sprint(random.Uint64())); random.IntN(2) == 0 {
+			header.Del("Idempotency-Key")
+		}
+	}
+	sent := l.history.now()
+	header.Set(sentHeader, strconv.FormatInt(sent, 10))
+	header.Set(luckHeader, strconv.FormatUint(random.Uint64(), 10))
+	r := l.gateways[random.IntN(len(l.gateways))].post(path, string(body), header)
+	if r.status != 0 {
+		l.answered.Add(1)
+	}
+	outcome := l.judge(path, subjects, sent, r)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outcomes[path+" "+outcome]++
+	return outcome
+}
+
+func (l *load) judge(path string, subjects []string, sent int64, r reply) string {
+	isKey := path == "/hold" || path == "/recover"
+	switch {
+	case r.status == 0:
+		return "no answer"
+	case r.status == http.StatusCreated && isKey:
+		k, outcome := answered, "answered"
+		if r.replayed {
+			k, outcome = replayed, "replayed"
+		}
+		l.history.add(subjects[0], sent, k, r.Serial)
+		l.settle(subjects[0])
+		return outcome
+	case r.status == http.StatusCreated:
+		return "answered"
+	case r.status == http.StatusOK && len(r.Results) == len(subjects):
+		outcome := "answered"
+		for i, result := range r.Results {
+			if k, ok := map[string]kind{"accepted": accepted, "duplicate": duplicate}[result.Status]; ok {
+				l.history.add(subjects[i], sent, k, 0)
+			}
+			if result.Status == "duplicate" {
+				l.settle(subjects[i])
+				outcome = "duplicate"
+			}
+		}
+		return outcome
+	case r.status == http.StatusTooEarly && !r.replayed:
+		return "not started"
+	case r.Code == "idempotency_in_progress", r.Code == "idempotency_outcome_unknown" && path == "/hold":
+		if isKey {
+			l.history.add(subjects[0], sent, pending, 0)
+		}
+	case r.Code == "rate_limited", r.Code == "budget_exhausted", r.Code == "count_exceeded":
+		return "refused"
+	case r.Code == "store_unavailable", r.Code == "upstream_interrupted", r.Code == "upstream_unavailable":
+	default:
+		l.t.Errorf("%q got an answer that no fault explains: %+v", subjects, r)
+	}
+	return r.Code
+}
+
+func (l *load) settle(subject string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.settled[subject] = true
+}
+
+// drain retries every subject, with all faults over, until it has reached an end: so nothing is
+// stranded, every answer is asked for once more, and every allowance is used up.
+func (l *load) drain(seed uint64) {
+	ends := []string{"replayed", "idempotency_outcome_unknown", "duplicate", "refused"}
+	var running sync.WaitGroup
+	slots := make(chan struct{}, 64)
+	for _, subjects := range l.subjects {
+		for i, subject := range subjects {
+			slots <- struct{}{}
+			running.Go(func() {
+				defer func() { <-slots }()
+				random, deadline := rand.New(rand.NewPCG(^seed, uint64(i))), time.Now().Add(2*time.Minute)
+				for outcome := ""; !slices.Contains(ends, outcome) && !l.t.Failed(); outcome = l.send([]string{subject}, random) {
+					if time.Now().After(deadline) {
+						l.t.Errorf("%s is stranded at: %s", subject, outcome)
+					}
+					if outcome != "" && outcome != "answered" {
+						time.Sleep(50 * time.Millisecond)
+					}
+				}
+			})
+		}
+	}
+	running.Wait()
+}
