@@ -61,13 +61,15 @@ type cluster struct {
 }
 
 // startStores starts servers that keep what they have written when their processes are killed.
-// PostgreSQL's default here is to acknowledge a commit before writing it, which Semel must override.
 func startStores(t *testing.T, withRedis bool) *cluster {
-	c := &cluster{postgres: testserver.StartPostgres(t, "fsync=off", "synchronous_commit=off")}
-	if withRedis {
-		c.redis = testserver.Redis(t, "--appendonly", "yes", "--appendfsync", "no")
+	if !withRedis {
+		return &cluster{postgres: testserver.StartPostgres(t, "fsync=off")}
 	}
-	return c
+	// Records, unlike rate counters, must survive even a server that by default acknowledges before it writes.
+	return &cluster{
+		postgres: testserver.StartPostgres(t, "fsync=off", "synchronous_commit=off"),
+		redis:    testserver.Redis(t, "--appendonly", "yes", "--appendfsync", "no"),
+	}
 }
 
 func (c *cluster) startGateways(t *testing.T, n int, upstream string) {
