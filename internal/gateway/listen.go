@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
-	"time"
 )
 
 type listeners struct {
@@ -30,7 +28,7 @@ func (g *gateway) listen() (*listeners, error) {
 		_ = public.Close()
 		return nil, fmt.Errorf("--admin: %w", err)
 	}
-	l := &listeners{public: stallListener{public}, admin: stallListener{admin}, url: localURL("http", public), adminURL: g.AdminURL}
+	l := &listeners{public: clientListener{public}, admin: clientListener{admin}, url: localURL("http", public), adminURL: g.AdminURL}
 	if g.TLSCert != "" {
 		l.url = localURL("https", public)
 	}
@@ -52,27 +50,4 @@ func localURL(scheme string, listener net.Listener) string {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}
 	return scheme + "://" + addr.String()
-}
-
-// stallListener cuts off clients that stop reading. A server's WriteTimeout would also end long streams that flow.
-type stallListener struct{ net.Listener }
-
-func (l stallListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return stallConn{conn.(*net.TCPConn)}, nil
-}
-
-type stallConn struct{ *net.TCPConn }
-
-func (c stallConn) Write(p []byte) (int, error) {
-	for written := 0; ; {
-		_ = c.SetWriteDeadline(time.Now().Add(writeStall))
-		n, err := c.TCPConn.Write(p[written:])
-		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
-			return written, err
-		}
-	}
 }

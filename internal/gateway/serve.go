@@ -34,6 +34,10 @@ func (g *gateway) serve(ctx context.Context, listeners *listeners) error {
 	defer private.Close()
 	defer public.Close()
 
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	go tendMemory(serving, g.engine.Limiter().Live)
+
 	failed := make(chan error, 2)
 	go func() { failed <- private.Serve(listeners.admin) }()
 	go func() {
