@@ -90,6 +90,9 @@ func (f *sendFlags) send(cmd *cobra.Command, args []string) error {
 	} else if err != nil {
 		return fmt.Errorf("nothing was queued or sent from %s: %w", name, err)
 	}
+	if imported == (outbox.Imported{}) {
+		cmd.PrintErrf("There are no items in %s.\n", name)
+	}
 	var verdict sendVerdict
 	verdict.deliver(ctx, cmd, box, job, options, imported)
 	return verdict.exit(cmd)

@@ -164,6 +164,7 @@ func describe(p outbox.Progress, rate float64, now time.Time) string {
 			precision = 1
 		}
 		left := time.Duration(min(float64(p.Queued)/rate, 1e9)) * time.Second
+		left = max(left, p.Until.Sub(now).Round(time.Second))
 		text += fmt.Sprintf(", %.*f/s, %s left", precision, rate, left)
 	}
 	switch {
