@@ -88,8 +88,18 @@ func (c *cluster) startGateways(t *testing.T, n int, upstream string) {
 			limits := testserver.StartProxy(t, c.redis.Addr)
 			g.proxies, args = append(g.proxies, limits), append(args, "--limit-store", "redis://"+limits.Addr)
 		}
-		g.Process = (&testproc.Process{Args: args, Addrs: []string{addr}}).Start(t)
+		g.Process = &testproc.Process{Args: args}
+		g.start(t)
 		c.gateways = append(c.gateways, g)
+	}
+}
+
+// start waits for an answer, since a gateway takes its ports before it opens its stores.
+func (g *gateway) start(t *testing.T) {
+	g.Start(t)
+	testproc.WaitFor(t, "a gateway to start", func() bool { return g.Exited() || g.post("/hold", "", keyed("one", "")).status != 0 })
+	if g.Exited() {
+		t.Fatalf("a gateway did not start:\n%s", tail(g.Output()))
 	}
 }
 

@@ -51,7 +51,7 @@ var harms = map[string]func(harm){
 		h.gateway.Kill()
 		h.cluster.restarting.RLock()
 		defer h.cluster.restarting.RUnlock()
-		h.gateway.Start(h.t)
+		h.gateway.start(h.t)
 	},
 	"gateway paused": func(h harm) {
 		h.gateway.Signal(syscall.SIGSTOP)

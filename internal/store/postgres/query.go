@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,9 +47,10 @@ func (s *Store) queryWithin(ctx context.Context, patience time.Duration, sql str
 	defer s.watch.waiting.Add(-1)
 
 	conn, err := s.acquire(call)
-	unsent := err != nil
+	unsent, broken := err != nil, false
 	if err == nil {
 		err = exchange(call, conn.Conn(), s.isolate.Load(), sql, args, dest, each)
+		broken = conn.Conn().IsClosed()
 		s.release(conn, err, ctx.Err() != nil)
 	}
 	if err == nil {
@@ -65,6 +67,8 @@ func (s *Store) queryWithin(ctx context.Context, patience time.Duration, sql str
 		err = context.Cause(up)
 	case call.Err() != nil:
 		err = context.Cause(call)
+	case broken:
+		err = fmt.Errorf("lost the connection to PostgreSQL: %w", err)
 	}
 	if untouched {
 		return notApplied(err)
@@ -121,13 +125,11 @@ func exchange(ctx context.Context, conn *pgx.Conn, isolate bool, sql string, arg
 				each()
 			}
 		}
-		_, _ = rows.Close() // results.Close returns the same error
+		_, closeErr := rows.Close()
+		err = cmp.Or(err, closeErr)
 	}
 	// The commit comes after the rows, and only Close waits for it.
-	if closeErr := results.Close(); closeErr != nil {
-		return closeErr
-	}
-	return err
+	return cmp.Or(err, results.Close())
 }
 
 func encode(typeMap *pgtype.Map, args []any) (values [][]byte, types []uint32, err error) {
