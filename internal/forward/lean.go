@@ -6,6 +6,8 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+
+	"github.com/semel/semel/internal/socket"
 )
 
 // maxKeptHead bounds the write buffer that an idle connection keeps.
@@ -18,6 +20,7 @@ type leanPath struct {
 }
 
 func (p *leanPath) send(c *call, reuse bool) error {
+	socket.Yield() // not later: the look at an idle connection must come right before the write
 	k, reused, err := p.connect(c, reuse)
 	if err != nil {
 		return notSent(err)

@@ -10,8 +10,12 @@ import (
 	"github.com/semel/semel/internal/socket"
 )
 
-// watchDelay is how long a request may run before its client is watched for leaving.
-const watchDelay = 25 * time.Millisecond
+const (
+	// watchDelay is how long a request may run before its client is watched for leaving.
+	watchDelay = 25 * time.Millisecond
+	// serverBuffer is how much net/http gathers before it writes.
+	serverBuffer = 4 << 10
+)
 
 type clientListener struct{ net.Listener }
 
@@ -38,6 +42,10 @@ type clientConn struct {
 
 // Write cuts off a client that stops reading. A server's WriteTimeout would also end long streams that flow.
 func (c *clientConn) Write(p []byte) (int, error) {
+	if len(p) < serverBuffer { // most likely the end of an answer
+		socket.Yield()
+		defer socket.Yield()
+	}
 	written := c.TryWrite(p)
 	for written < len(p) {
 		_ = c.SetWriteDeadline(time.Now().Add(writeStall))
