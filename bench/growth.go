@@ -120,7 +120,7 @@ func growConnections(l *lab) error {
 	usual := min(l.connections, (l.files-200)/2/growthFactor)
 	return l.startAndGrow("connections", usual, func(size int) (*process, workload, error) {
 		p, err := l.startSemel(threeLimits)
-		return p, workload{connections: size, rampUp: 2 * time.Second}, err
+		return p, workload{connections: size, rampUp: 3 * time.Second}, err
 	})
 }
 

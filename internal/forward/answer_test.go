@@ -155,8 +155,8 @@ func TestBrokenAnswersAreInDoubt(t *testing.T) {
 			if got := g.ask(post + "\n"); got.Status == 200 && !got.Cut {
 				t.Errorf("%.60q seemed whole", broken)
 			}
-			if err := g.expect(inDoubt); strings.Contains(err.Error(), "secret") {
-				t.Errorf("the error quotes the answer: %v", err)
+			if err := receive(t, g.results); outcomeOf(err) != inDoubt || strings.Contains(err.Error(), "secret") {
+				t.Errorf("%.60q: got %v, want a doubt that quotes nothing", broken, err)
 			}
 		}
 	})

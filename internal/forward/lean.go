@@ -60,7 +60,7 @@ func (p *leanPath) connect(c *call, reuse bool) (k *conn, reused bool, err error
 func (k *conn) exchange() (reusable bool, err error) {
 	c := k.call
 	k.head = appendRequest(k.head[:0], c)
-	answer, err := k.readHead()
+	answer, err := k.readHead() //nolint:bodyclose // Close would read the rest; the connection is closed instead
 	if k.sent == 0 {
 		return false, notSent(c.explain(cmp.Or(k.sendErr, err)))
 	}

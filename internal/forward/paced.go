@@ -2,7 +2,6 @@ package forward
 
 import (
 	"context"
-	"io"
 	"maps"
 	"net/http"
 	"time"
@@ -44,7 +43,7 @@ func (b *pacedBody) Read(p []byte) (n int, err error) {
 		n, err = b.answer.Body.Read(p)
 	}
 	b.watchdog.rest()
-	if err == io.EOF {
+	if isEnd(err) {
 		b.view.Trailer = b.answer.Trailer
 	} else if err != nil && b.ctx.Err() != nil {
 		err = context.Cause(b.ctx)

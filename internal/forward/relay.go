@@ -51,20 +51,20 @@ func (y *relay) run(body io.Reader) error {
 		if y.failed != nil {
 			return y.failed
 		}
-		if err != nil && err != io.EOF {
+		if err != nil && !isEnd(err) {
 			return y.call.explain(err)
 		}
 		end += n
 		y.pending = buffer[end-n-len(y.pending) : end]
 		y.dirty = y.dirty || n > 0
-		if err == io.EOF || !y.streams || end > bufferSize/2 {
+		if isEnd(err) || !y.streams || end > bufferSize/2 {
 			y.write()
 			end = 0
 		}
 		if y.failed != nil {
 			return y.failed
 		}
-		if err == io.EOF {
+		if isEnd(err) {
 			y.finish()
 			return nil
 		}

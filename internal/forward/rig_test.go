@@ -176,7 +176,7 @@ func outcomeOf(err error) outcome {
 	return inDoubt
 }
 
-func (g *rig) expect(want outcome, causes ...error) error {
+func (g *rig) expect(want outcome, causes ...error) {
 	g.t.Helper()
 	err := receive(g.t, g.results)
 	if got := outcomeOf(err); got != want {
@@ -187,7 +187,6 @@ func (g *rig) expect(want outcome, causes ...error) error {
 			g.t.Fatalf("the error is %q, want %q", err, cause)
 		}
 	}
-	return err
 }
 
 // wire is one end of a connection, spoken by hand. In text, "\n" stands for CRLF.

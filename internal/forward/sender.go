@@ -38,11 +38,11 @@ func (s *bodySender) write(socket net.Conn) error {
 	chunks := httputil.NewChunkedWriter(out)
 	for {
 		n, readErr := s.upload.Read(buffer[:])
-		if readErr != nil && readErr != io.EOF {
+		if readErr != nil && !isEnd(readErr) {
 			return readErr
 		}
 		_, _ = chunks.Write(buffer[:n]) // out keeps the error for Flush
-		if readErr == io.EOF {
+		if isEnd(readErr) {
 			_ = chunks.Close()
 			_ = s.upload.trailer.Write(out)
 			_, _ = out.WriteString("\r\n")

@@ -54,7 +54,7 @@ func TestWebSockets(t *testing.T) {
 			expectText(t, client.say("late").in, "late")
 			_ = client.Conn.(*net.TCPConn).CloseWrite()
 			expectText(t, client.in, "bye")
-			return g.expect(whole)
+			return receive(t, g.results)
 		})
 	})
 }

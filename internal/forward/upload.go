@@ -38,13 +38,16 @@ func (c *call) takeBody() error {
 	c.body = c.bodyStore[:r.ContentLength]
 	for rest := c.body; len(rest) > 0; {
 		n, err := readExactly(r.Body, rest, int64(len(rest)))
-		if err != nil && err != io.EOF {
+		if err != nil && !isEnd(err) {
 			return bodyError(err)
 		}
 		rest = rest[n:]
 	}
 	return nil
 }
+
+// isEnd does not unwrap: a failure that was caused by an EOF is no clean end.
+func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above
 
 func bodyError(err error) error { return fmt.Errorf("reading the request's body: %w", err) }
 
@@ -57,10 +60,10 @@ func readExactly(body io.Reader, p []byte, left int64) (int, error) {
 			return 0, errors.New("it is longer than its Content-Length")
 		}
 	}
-	if err == io.EOF && int64(n) < left {
+	if isEnd(err) && int64(n) < left {
 		err = io.ErrUnexpectedEOF
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !isEnd(err) {
 		return 0, err
 	}
 	return n, err
@@ -125,7 +128,7 @@ func (u *upload) Read(p []byte) (n int, err error) {
 		u.left -= int64(n)
 	}
 	u.progress.Store(int64(now()))
-	if err == io.EOF {
+	if isEnd(err) {
 		if u.trailer != nil {
 			copyRequestTrailer(u.trailer, u.r.Trailer)
 		}

@@ -50,10 +50,10 @@ func New(tcp *net.TCPConn) *Conn {
 			}
 		}
 		c.in.n, c.in.err = receive(fd, c.in.p)
-		return c.in.err != syscall.EAGAIN
+		return !errors.Is(c.in.err, syscall.EAGAIN)
 	}
 	c.writeStep = func(fd uintptr) { c.out.n = send(fd, c.out.p) }
-	c.peekStep = func(fd uintptr) { c.quiet = peek(fd) == syscall.EAGAIN }
+	c.peekStep = func(fd uintptr) { c.quiet = errors.Is(peek(fd), syscall.EAGAIN) }
 	return c
 }
 
