@@ -155,3 +155,21 @@ func RedisCluster(t testing.TB) []*RedisServer {
 	}
 	return nodes
 }
+
+// RedisClusterReplica adds a replica of one of a cluster's primaries, and makes the cluster quick to promote it.
+func RedisClusterReplica(t testing.TB, nodes []*RedisServer, primary *RedisServer) *RedisServer {
+	t.Helper()
+	bus, id := redisPort(testproc.FreeAddr(t)), primary.Command("CLUSTER MYID")
+	replica := Redis(t, "--cluster-enabled", "yes", "--cluster-port", bus,
+		"--cluster-node-timeout", "1500", "--cluster-replica-validity-factor", "0")
+	for _, node := range nodes {
+		node.Command("CONFIG SET cluster-node-timeout 1500 repl-diskless-sync-delay 0")
+		node.Command("CLUSTER MEET 127.0.0.1 %s %s", redisPort(replica.Addr), bus)
+	}
+	replica.await(t, "CLUSTER REPLICATE "+id, "OK")
+	replica.await(t, "INFO replication", "master_link_status:up")
+	for _, node := range nodes {
+		node.await(t, "CLUSTER NODES", "slave "+id)
+	}
+	return replica
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -147,4 +148,31 @@ func TestClusterSpreadsOwnersAndOutlivesANode(t *testing.T) {
 	nodes[2].Start(t)
 	asLeastUser("", nodes[2])
 	testproc.WaitFor(t, "the cluster to be back", everyNodeAnswers)
+}
+
+func TestClusterFailoverKeepsWhatWasUsed(t *testing.T) {
+	t.Parallel()
+	nodes := testserver.RedisCluster(t)
+	window := lt.Denying(lt.Window(2, time.Hour))
+	length := fmt.Sprintf("LLEN %s{:ann}window:%s", keyPrefix, window.Name)
+	primary := nodes[slices.IndexFunc(nodes, func(node *testserver.RedisServer) bool { return node.Command("%s", length) == "0" })]
+	replica := testserver.RedisClusterReplica(t, nodes, primary)
+	rig := lt.NewRig(t, limit.Config{Store: open(t, primary.URL)})
+	await(t, rig, problem.RateLimited, "ann", window)
+	primary.Command("SET {:ann}last 1")
+	slot := primary.Command("CLUSTER KEYSLOT {:ann}")
+	testproc.WaitFor(t, "replication", func() bool { return replica.Command("CLUSTER COUNTKEYSINSLOT %s", slot) == "2" })
+
+	primary.Kill()
+	await(t, rig, problem.StoreUnavailable, "ann", window)
+	testproc.WaitFor(t, "the replica to take over", func() bool {
+		code := rig.Ask("ann", window).Code()
+		if code == "" {
+			t.Fatal("a used-up window admitted a request")
+		}
+		return code == problem.RateLimited
+	})
+	if got := replica.Command("%s", length); got != "2" {
+		t.Errorf("the window holds %s admissions after the failover, want 2", got)
+	}
 }
