@@ -56,7 +56,23 @@ func TestBudgetsCountsAndSlots(t *testing.T) {
 	wantText(t, r.logged(), `msg="count imported" limit=hooks`)
 
 	r.stands("POST /v1/limits/search/set", `{"to": "8"}`, ": 0 of 8 from override")
+	r.stands("POST /v1/limits/search/show", `{"values": ["everyone"]}`, ": 0 of 8 from override")
 	r.stands("POST /v1/limits/search/unset", `{"owner": ""}`, ": 0 of 4 from limit")
+	r.stands("POST /v1/limits/budget/set", `{"values": ["south"], "to": "500"}`, "south: 0 of 500/month from override")
+}
+
+func TestASlowerRuleHoldsAnOwnerWhoWaitsOutTheOldOne(t *testing.T) {
+	for _, kind := range []string{"window", "bucket"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, "{callers: {api: {keys: keys.yaml}}, limits: {all: {"+kind+": 1/s}}, defaults: {caller: api, limits: [all]}}", engine.Config{})
+			wantStatus(t, r.request("bot", "GET /x"), http.StatusOK)
+			r.call("POST /v1/limits/all/set", `{"values": ["bot"], "to": "1/hour"}`, http.StatusOK)
+			time.Sleep(time.Hour - time.Second)
+			wantStatus(t, r.request("bot", "GET /x"), http.StatusTooManyRequests)
+			time.Sleep(time.Second)
+			wantStatus(t, r.request("bot", "GET /x"), http.StatusOK)
+		})
+	}
 }
 
 const mixedPolicy = `

@@ -23,9 +23,13 @@ type SetRequest struct {
 }
 
 func (request SetRequest) parse(about subject) (rule policy.Rule, lifetime time.Duration, err error) {
-	if request.To == "exempt" && request.Burst == 0 {
+	to := request.To
+	if about.limit.Kind == policy.Spend && to != "" && strings.Trim(to, "0123456789") == "" {
+		to += "/" + string(about.limit.Rule.Calendar)
+	}
+	if to == "exempt" && request.Burst == 0 {
 		rule.Exempt = true
-	} else if rule, err = policy.ParseRule(about.limit.Kind, request.To, request.Burst); err == nil {
+	} else if rule, err = policy.ParseRule(about.limit.Kind, to, request.Burst); err == nil {
 		err = about.policy.CheckRule(about.limit, rule)
 	}
 	if err != nil {
@@ -56,13 +60,17 @@ func (s *server) set(r *http.Request) (any, error) {
 			return nil, err
 		}
 		s.logChange(r, "override set", "limit", about.limit.Name, "owner", owner, "rule", rule.Describe(about.limit.Kind), "for", lifetime)
-		standings = append(standings, s.standingAfterChange(r, about, owner))
+		standings = append(standings, s.afterChange(r, about, owner))
 	}
 	return pageOf(standings, ""), nil
 }
 
-// standingAfterChange leaves out a usage that cannot be read, so that a change which was made is not reported as failed.
-func (s *server) standingAfterChange(r *http.Request, about subject, owner string) Standing {
+// afterChange puts an owner's counter under the rule that is now in force, and returns its standing.
+// The change was made, so a limit store that is down only leaves the usage out.
+func (s *server) afterChange(r *http.Request, about subject, owner string) Standing {
+	if rule, standing := s.ruleInForce(about, owner, nil); standing.Source == "override" || about.know(owner, nil).certain {
+		_ = s.Engine.Limiter().Adopt(r.Context(), about.limit, owner, rule) // failing that, the next request does it
+	}
 	standing, err := s.standing(r.Context(), about, owner, nil)
 	if err != nil {
 		standing.Usage = nil
@@ -105,7 +113,7 @@ func (s *server) unset(r *http.Request) (any, error) {
 		removed = true
 		s.logChange(r, "override unset", "limit", name, "owner", owner)
 		if refusal == nil {
-			standings = append(standings, s.standingAfterChange(r, about, owner))
+			standings = append(standings, s.afterChange(r, about, owner))
 		}
 	}
 	if !removed {

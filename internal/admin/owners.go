@@ -67,6 +67,8 @@ func (a audience) owners(selector Selector) ([]string, error) {
 	}
 	per := dimensions(a.limit)
 	switch {
+	case len(per) == 0 && selector.Caller == "" && slices.Equal(selector.Values, []string{"everyone"}): // as lists name it
+		return []string{exchange.Owner()}, nil
 	case len(per) == 0 && len(selector.Values) > 0:
 		return nil, invalid("The limit %q is shared by everyone, so it takes no value.", a.limit.Name)
 	case len(per) != len(selector.Values):

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/limit"
 	"github.com/semel/semel/internal/metrics"
 	"github.com/semel/semel/internal/record"
 )
@@ -44,7 +45,6 @@ type storeHealth struct {
 	sync.Mutex
 	probed          time.Time
 	records, limits error
-	limitsNeeded    bool
 }
 
 func (s *server) readiness() Readiness {
@@ -56,13 +56,13 @@ func (s *server) readiness() Readiness {
 		defer cancel()
 		var probe sync.WaitGroup
 		probe.Go(func() { h.records = s.Engine.Records().Ping(ctx) })
-		h.limits, h.limitsNeeded = s.Engine.Limiter().Health(ctx)
+		h.limits = s.Engine.Limiter().Health(ctx)
 		probe.Wait()
 		h.probed = time.Now()
 	}
-	draining := s.Draining != nil && s.Draining()
+	p, draining := s.Engine.Policy(), s.Draining != nil && s.Draining()
 	return Readiness{
-		Ready:    !draining && (h.records == nil || !engine.NeedsRecords(s.Engine.Policy())) && (h.limits == nil || !h.limitsNeeded),
+		Ready:    !draining && (h.records == nil || !engine.NeedsRecords(p)) && (h.limits == nil || !limit.NeedsStore(p)),
 		Draining: draining,
 		Records:  upOrDown(h.records == nil),
 		Limits:   upOrDown(h.limits == nil),
@@ -85,7 +85,7 @@ func (s *server) state(ctx context.Context) metrics.State {
 		Overrides:    len(s.Engine.Overrides().For(p)),
 	}
 	var probe sync.WaitGroup
-	probe.Go(func() { state.LimitsErr, _ = s.Engine.Limiter().Health(ctx) })
+	probe.Go(func() { state.LimitsErr = s.Engine.Limiter().Health(ctx) })
 	var oldest record.Instant
 	if state.Interrupted, oldest, state.RecordsErr = records.Lapsed(ctx); state.Interrupted > 0 {
 		state.Oldest = max(0, records.Now().Sub(oldest.Time()))

@@ -79,6 +79,10 @@ func TestReadinessGoesByWhatTheLimitsNeed(t *testing.T) {
 	server.Kill()
 	r.awaitReadiness(http.StatusOK, `"limits":"down"`)
 	r.stands("POST /v1/limits/requests/set", `{"values": ["bot"], "to": "9/hour"}`, "api:bot: - of 9/hour from override")
+	if err := r.engine.Reload(loadPolicy(t, strings.Replace(testPolicy, "concurrent: 4,", "concurrent: 4, on_store_error: deny,", 1))); err != nil {
+		t.Fatal(err)
+	}
+	wantStatus(t, serve(r.admin, "GET /readyz", "", ""), http.StatusOK) // the other routes still work
 	if err := r.engine.Reload(loadPolicy(t, strings.Replace(testPolicy, "5/hour,", "5/hour, on_store_error: deny,", 1))); err != nil {
 		t.Fatal(err)
 	}

@@ -94,7 +94,7 @@ func (l *Limiter) resolve(x *exchange.Exchange, d *Decision, addressOnly bool) (
 		e, start := &entries[n], len(d.owners)
 		var incomplete *problem.Problem
 		d.owners, incomplete = x.AppendOwner(d.owners, charge.Limit, &e.Rule)
-		if incomplete != nil && refusal == nil && !charge.Limit.Shadow && !addressOnly {
+		if incomplete != nil && refusal == nil && !charge.Limit.Shadow && charge.Cost > 0 && !addressOnly {
 			refusal = incomplete
 			refusal.Violated = []string{charge.Limit.Name}
 		}
@@ -138,7 +138,7 @@ func (d *Decision) readOnly() {
 // fallBack keeps the entries that are counted locally while the store is down, and refuses if a limit says deny.
 func (l *Limiter) fallBack(d *Decision, cause error) (refusal *problem.Problem) {
 	for i := range d.request.Entries {
-		if e := &d.request.Entries[i]; e.Limit.OnStoreError == policy.Deny && !e.Limit.Shadow && e.Cost > 0 {
+		if e := &d.request.Entries[i]; denies(e.Limit, e.Cost) {
 			if refusal == nil {
 				refusal = problem.StoreDown(cause)
 				refusal.RetryAfter = shortWait

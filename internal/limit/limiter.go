@@ -10,8 +10,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/semel/semel/internal/exchange"
@@ -35,7 +35,6 @@ type Limiter struct {
 	meters   *meters
 	shared   *shared // nil without a Store
 	observer exchange.Observer
-	denies   atomic.Bool // the policy has a limit that refuses while the store is down
 
 	closed  context.Context
 	close   context.CancelFunc
@@ -68,17 +67,20 @@ func (l *Limiter) Close() {
 }
 
 // SetPolicy tells the Limiter which policy is in force. What callers have used is kept.
-func (l *Limiter) SetPolicy(p *policy.Policy) {
-	l.meters.setPolicy(p)
-	denies := false
-	for _, limit := range p.Limits {
-		denies = denies || handles(limit) && !limit.Shadow && limit.OnStoreError == policy.Deny
+func (l *Limiter) SetPolicy(p *policy.Policy) { l.meters.setPolicy(p) }
+
+// NeedsStore reports whether every route refuses while a shared store is down.
+func NeedsStore(p *policy.Policy) bool {
+	for _, route := range p.AllRoutes() {
+		if !slices.ContainsFunc(route.Rates, func(c policy.Charge) bool { return denies(c.Limit, c.Cost) }) {
+			return false
+		}
 	}
-	l.denies.Store(denies)
+	return true
 }
 
-func handles(limit *policy.Limit) bool {
-	return limit.IsRate() || limit.Kind == policy.Concurrent
+func denies(limit *policy.Limit, cost int64) bool {
+	return limit.OnStoreError == policy.Deny && !limit.Shadow && cost > 0
 }
 
 // Usage is how one owner stands with one limit.
@@ -95,17 +97,38 @@ func (e *Entry) usage() Usage {
 // Usage reads an owner's counter under a rule, and charges nothing. It fails while a shared store is down.
 func (l *Limiter) Usage(ctx context.Context, limit *policy.Limit, owner string, rule policy.Rule) (Usage, error) {
 	r, err := l.requestFor(limit, owner, rule)
-	switch {
-	case err != nil || rule.Exempt:
+	if err != nil || rule.Exempt {
 		return Usage{Owner: owner}, err
-	case l.shared == nil:
-		l.memory.take(r.Entries)
-	default:
-		if err := l.shared.call(ctx, Store.Take, r); err != nil {
-			return Usage{}, err
-		}
+	}
+	if err := l.take(ctx, r); err != nil {
+		return Usage{}, err
 	}
 	return r.Entries[0].usage(), nil
+}
+
+// Adopt puts an owner's window or bucket under a new rule now, rather than at the owner's next request.
+// Until then it would refill, and be dropped as idle, by the old rule.
+func (l *Limiter) Adopt(ctx context.Context, limit *policy.Limit, owner string, rule policy.Rule) error {
+	if !limit.IsRate() || rule.Exempt {
+		return nil
+	}
+	if limit.Kind == policy.Window && rule.Period < limit.Rule.Period {
+		return nil // it would drop admissions that count again once the override is gone
+	}
+	r, err := l.requestFor(limit, owner, rule)
+	if err != nil {
+		return err
+	}
+	r.Entries[0].Cost = r.Entries[0].Size() + 1 // never admitted, and a refused counter takes on the rule
+	return l.take(ctx, r)
+}
+
+func (l *Limiter) take(ctx context.Context, r *Request) error {
+	if l.shared != nil {
+		return l.shared.call(ctx, Store.Take, r)
+	}
+	l.memory.take(r.Entries)
+	return nil
 }
 
 // Reset forgets what an owner has used of a limit.
@@ -122,7 +145,7 @@ func (l *Limiter) Reset(ctx context.Context, limit *policy.Limit, owner string) 
 }
 
 func (l *Limiter) requestFor(limit *policy.Limit, owner string, rule policy.Rule) (*Request, error) {
-	if !handles(limit) {
+	if !limit.IsRate() && limit.Kind != policy.Concurrent {
 		return nil, fmt.Errorf("the limit %q is not a window, a bucket or slots", limit.Name)
 	}
 	e := Entry{Limit: limit, Owner: []byte(owner), Rule: rule, meter: l.meters.of(limit)}
@@ -133,10 +156,10 @@ func (l *Limiter) requestFor(limit *policy.Limit, owner string, rule policy.Rule
 // Live returns the number of counters in this process's memory.
 func (l *Limiter) Live() int { return int(l.memory.live.Load()) }
 
-// Health returns why the shared store does not answer, or nil, and whether any limit refuses without it.
-func (l *Limiter) Health(ctx context.Context) (err error, needed bool) { //nolint:revive // the error is a finding, not a failure
+// Health returns why the shared store does not answer, or nil.
+func (l *Limiter) Health(ctx context.Context) error {
 	if l.shared == nil {
-		return nil, false
+		return nil
 	}
-	return l.shared.call(ctx, Store.Take, Probe()), l.denies.Load()
+	return l.shared.call(ctx, Store.Take, Probe())
 }

@@ -137,14 +137,13 @@ func TestClientThatLeavesIsNoOutage(t *testing.T) {
 
 func TestHealth(t *testing.T) {
 	withFaultyStore(t, func(t *testing.T, rig *lt.Rig, store *faultyStore) {
-		if err, needed := rig.Health(t.Context()); err != nil || needed {
-			t.Errorf("Health = %v, %v", err, needed)
+		if err := rig.Health(t.Context()); err != nil {
+			t.Errorf("Health = %v", err)
 		}
 		deny := lt.Denying(lt.Slots(1))
-		rig.SetPolicy(&policy.Policy{Limits: map[string]*policy.Limit{deny.Name: deny}})
 		store.set(refusing)
-		if err, needed := rig.Health(t.Context()); err == nil || !needed {
-			t.Errorf("Health = %v, %v in an outage", err, needed)
+		if rig.Health(t.Context()) == nil {
+			t.Error("Health found nothing wrong in an outage")
 		}
 		if _, err := rig.Usage(t.Context(), deny, "ann", deny.Rule); err == nil || rig.Reset(t.Context(), deny, "ann") == nil {
 			t.Error("an operator was not told of the outage")

@@ -22,6 +22,8 @@ var cases = map[string]func(*testing.T, *world){
 	"an uneven rate does not drift":                unevenRate,
 	"a long window is searched":                    longWindow,
 	"a changed limit keeps what was used":          changedLimit,
+	"an adopted rule applies at once":              adoptedRule,
+	"a free route only reads":                      freeRoute,
 	"a cost over the size is refused":              costOverSize,
 	"slots come back":                              slotsComeBack,
 	"a reset forgets one counter":                  resetForgets,
@@ -129,6 +131,40 @@ func changedLimit(_ *testing.T, w *world) {
 			other.Kind = policy.Bucket
 		}
 		w.ExpectLeft(10, &other, "ann")
+	}
+}
+
+func adoptedRule(t *testing.T, w *world) {
+	for _, l := range []*policy.Limit{Window(2, time.Second), Bucket(2, time.Second, 2)} {
+		w.Expect("", "ann", l)
+		slower := *l
+		slower.Rule.Period = time.Hour
+		for _, owner := range []string{"ann", "nobody"} {
+			if err := w.Adopt(t.Context(), l, owner, slower.Rule); err != nil {
+				t.Fatal(err)
+			}
+		}
+		w.advance(time.Minute)
+		w.ExpectLeft(1, &slower, "ann")
+		w.ExpectLeft(2, &slower, "nobody")
+	}
+	window := Window(2, time.Hour)
+	w.Expect("", "ann", window)
+	w.advance(time.Minute)
+	if err := w.Adopt(t.Context(), window, "ann", policy.Rule{Amount: 2, Period: time.Second}); err != nil {
+		t.Fatal(err)
+	}
+	w.ExpectLeft(1, window, "ann")
+}
+
+func freeRoute(t *testing.T, w *world) {
+	window, team := Window(1, time.Hour), Window(1, time.Hour)
+	team.Per = []policy.Dimension{{Kind: policy.ByAttribute, Name: "team"}}
+	w.Expect("", "ann", window)
+	x := w.Exchange("ann", window, team)
+	x.Route.Rates[0].Cost, x.Route.Rates[1].Cost = 0, 0
+	if a := w.Decide(x); a.Refusal != nil || a.Header(policy.XRateLimit).Get("X-RateLimit-Remaining") != "0" {
+		t.Errorf("got %v with %v", a.Refusal, a.Header(policy.XRateLimit))
 	}
 }
 
