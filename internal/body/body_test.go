@@ -138,13 +138,16 @@ func checkLarge(tb testing.TB, data []byte, length int64) {
 }
 
 func TestALargeBodyTakesAtMostTwiceItsSize(t *testing.T) {
+	const buffers = 256 << 10 // for reading and scanning, whatever the size
 	data := largeBody(64)
 	for _, length := range []int64{int64(len(data)), -1} {
 		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.GC() // empties the pools
 		runtime.ReadMemStats(&before)
 		checkLarge(t, data, length)
 		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; used > 2*uint64(len(data)) {
+		if used := after.TotalAlloc - before.TotalAlloc; used > 2*uint64(len(data))+buffers {
 			t.Errorf("with a length of %d, it took %d bytes", length, used)
 		}
 	}

@@ -108,7 +108,7 @@ func (x *Exchange) ReadBody() *problem.Problem {
 	if b.refusal = b.Failure(); b.refusal != nil {
 		return b.refusal
 	}
-	raw, err := b.memory.gather(b.stream, b.stream.declared, b.stream.maxWire)
+	raw, err := b.memory.gather(b.stream, b.stream.declared)
 	if err == nil {
 		raw, err = unspent(x.Request, raw)
 	}

@@ -74,7 +74,8 @@ func (m *bodyMemory) allocate(n int64) ([]byte, error) {
 
 // gather reads a body into one slice. Memory follows the bytes that have arrived,
 // not the length that was declared, so that a silent client holds next to none.
-func (m *bodyMemory) gather(body io.Reader, declared, bound int64) ([]byte, error) {
+// A body of unknown length is copied once, at its end: any guess at its size could cost more.
+func (m *bodyMemory) gather(body io.Reader, declared int64) ([]byte, error) {
 	var filled []*[pieceSize]byte
 	recycle := func() {
 		for _, piece := range filled {
@@ -100,10 +101,6 @@ func (m *bodyMemory) gather(body io.Reader, declared, bound int64) ([]byte, erro
 			declared = size
 			break
 		}
-		if declared <= 0 && size >= bound-bound/earnedShare {
-			declared = bound // so near its bound, that much memory is less than a second copy
-			break
-		}
 	}
 
 	// The spare byte makes fill read on to the end, which brings the trailers.
@@ -121,7 +118,7 @@ func (m *bodyMemory) gather(body io.Reader, declared, bound int64) ([]byte, erro
 	}
 	if size += int64(n); size > declared { // an earlier middleware changed the body, but not its length
 		defer m.give(declared + 1)
-		return m.gather(io.MultiReader(bytes.NewReader(whole), body), -1, bound)
+		return m.gather(io.MultiReader(bytes.NewReader(whole), body), -1)
 	}
 	return whole[:size:size], nil
 }

@@ -156,6 +156,16 @@ func TestBodyBudget(t *testing.T) {
 	}
 }
 
+func TestAChunkedBodyTakesTwiceItsSizeUnderAnyBound(t *testing.T) {
+	const size = 1 << 20
+	for _, bound := range []int64{size, size * 9 / 8, size * 4 / 3, size * 2} {
+		x := openedBody(bytes.NewReader(make([]byte, size)), -1, bound, "", NewBodyBudget(2*size+pieceSize+1))
+		if refusal := x.ReadBody(); refusal != nil || x.Body.memory.held != size+1 {
+			t.Errorf("under a max of %d: refusal %v, %d bytes kept", bound, refusal, x.Body.memory.held)
+		}
+	}
+}
+
 func TestReplaceBodyDropsWhatNoLongerHolds(t *testing.T) {
 	x := openedBody(strings.NewReader("old"), 3, 0, "gzip", NewBodyBudget(0))
 	h := x.Request.Header
