@@ -102,6 +102,18 @@ func TestHeader(t *testing.T) {
 	}
 }
 
+func TestOnlyAuthorizationHasSchemes(t *testing.T) {
+	g := newRig(t, Config{}, &policy.Caller{Name: "tenant", Kind: policy.HeaderCaller, Headers: []string{"X-Tenant"}})
+	seen := map[string]string{}
+	for _, tenant := range []string{"Labs", "Token Labs", "Bearer Labs", "Basic Labs", "basic Labs"} {
+		key := g.outcome(g.exchange("", "X-Tenant: "+tenant))
+		if other, taken := seen[key]; taken {
+			t.Errorf("%q and %q are one caller", tenant, other)
+		}
+		seen[key] = tenant
+	}
+}
+
 func TestKeys(t *testing.T) {
 	g := newRig(t, Config{}, keysDefinition(""))
 	g.expect(t, "keys:crm", "Authorization: bearer crm-key")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
+	"strings"
 
 	"github.com/semel/semel/internal/exchange"
 	"github.com/semel/semel/internal/policy"
@@ -30,29 +32,41 @@ func (m byHeader) identify(_ context.Context, x *exchange.Exchange) (*exchange.C
 	if first == "" {
 		return nil, nil
 	}
-	id := hashedID(first)
+	id := hashedID(m.definition, first)
 	key := exchange.CallerKey(m.definition.Name, string(id[:]))
 	return &exchange.Caller{ID: key[len(key)-len(id):], Key: key}, nil
 }
 
 // HeaderID returns the id of the header caller that sends a value. A bearer token may be given bare.
-func HeaderID(_ *policy.Caller, value string) string {
-	id := hashedID(value)
+func HeaderID(definition *policy.Caller, value string) string {
+	id := hashedID(definition, value)
 	return string(id[:])
 }
 
-// hashedID overlooks the case and spacing of a scheme, as apps do: each spelling would be a new allowance.
-func hashedID(value string) (id [2 * headerIDSize]byte) {
-	if token, ok := cutScheme(value, "Bearer"); ok {
-		value = token
-	} else if token, ok := cutScheme(value, "Token"); ok {
-		value = token
-	} else if pair, ok := cutScheme(value, "Basic"); ok {
-		value = "Basic " + pair
+// hashedID overlooks the spelling of a scheme, as apps do: each would be a new allowance.
+// Other headers have no schemes, and there "Token Labs" and "Labs" are two callers.
+func hashedID(definition *policy.Caller, value string) (id [2 * headerIDSize]byte) {
+	if plain := plainCredential(value); plain != value && slices.ContainsFunc(definition.Headers, hasScheme) {
+		value = plain
 	}
 	sum := sumOf(value)
 	hex.Encode(id[:], sum[:headerIDSize])
 	return id
+}
+
+func hasScheme(header string) bool { return strings.HasSuffix(header, "Authorization") }
+
+func plainCredential(value string) string {
+	if token, ok := cutScheme(value, "Bearer"); ok {
+		return token
+	}
+	if token, ok := cutScheme(value, "Token"); ok {
+		return token
+	}
+	if pair, ok := cutScheme(value, "Basic"); ok {
+		return "Basic " + pair
+	}
+	return value
 }
 
 // sumOf keeps a credential of ordinary length off the heap.

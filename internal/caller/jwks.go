@@ -136,5 +136,5 @@ func (k *remoteKeys) fetch() (keySet, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseKeySet(data)
+	return parseKeySet(data, false)
 }

@@ -38,10 +38,10 @@ func newByToken(definition *policy.Caller, remote *remoteKeys) (method, error) {
 	switch {
 	case remote != nil:
 	case len(rules.Secret) > 0:
-		m.keys = keySet{{key: rules.Secret, algorithms: []string{"HS256", "HS384", "HS512"}}}
+		m.keys = keySet{{key: rules.Secret, algorithms: hmacAlgorithms}}
 	default:
 		var err error
-		if m.keys, err = parseKeySet(rules.JWKS); err == nil && len(m.keys) == 0 {
+		if m.keys, err = parseKeySet(rules.JWKS, true); err == nil && len(m.keys) == 0 {
 			err = errNoKeys
 		}
 		if err != nil {

@@ -101,15 +101,23 @@ func TestTheKeyPinsTheAlgorithm(t *testing.T) {
 	g.expect(t, "unauthenticated", signToken(t, "ES256", ecKey, "rsa", nil))
 	g.expect(t, "unauthenticated", signToken(t, "HS256", x509.MarshalPKCS1PublicKey(&rsaKey.PublicKey), "rsa", nil))
 	g.expect(t, "unauthenticated", signToken(t, "EdDSA", edKey, "ed", nil))
-	g.expect(t, "unauthenticated", signToken(t, "HS256", tokenSecret, "shared", nil))
+	g.expect(t, "token:app", signToken(t, "HS256", tokenSecret, "shared", nil))
+	g.expect(t, "unauthenticated", signToken(t, "HS256", x509.MarshalPKCS1PublicKey(&rsaKey.PublicKey), "", nil))
 	newRig(t, Config{}, secretDefinition).expect(t, "unauthenticated", signToken(t, "RS256", rsaKey, "", nil))
 
-	for _, file := range []string{"", "not JSON", `{"keys":[]}`, `{"keys":[{"kty":"unknown"}]}`} {
+	for _, file := range []string{"", "not JSON", `{"keys":[]}`, `{"keys":[{"kty":"unknown"}]}`, `{"keys":[{"kty":"oct","k":"c2hvcnQ"}]}`} {
 		p := &policy.Policy{Callers: map[string]*policy.Caller{"token": tokenDefinition(policy.JWT{JWKS: []byte(file)})}}
 		if _, err := New(p, Config{}); err == nil {
 			t.Errorf("the JWKS %q was taken", file)
 		}
 	}
+}
+
+func TestASecretAtAURLSignsNothing(t *testing.T) {
+	public, _, _ := ed25519.GenerateKey(nil)
+	server := httptest.NewServer(&issuer{jwks: keySetJSON(jose.JSONWebKey{KeyID: "ed", Key: public}, jose.JSONWebKey{KeyID: "shared", Key: tokenSecret})})
+	defer server.Close()
+	newRig(t, Config{}, tokenDefinition(policy.JWT{JWKSURL: server.URL})).expect(t, "unauthenticated", signToken(t, "HS256", tokenSecret, "shared", nil))
 }
 
 // issuer serves a JWKS, or 503 while it has none.

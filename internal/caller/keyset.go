@@ -13,9 +13,14 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-const minRSABits = 2048
+const (
+	minRSABits  = 2048
+	minHMACSize = 32
+)
 
-var errNoKeys = errors.New("it holds no signing key that is RSA (2,048 bits or more), ECDSA or Ed25519")
+var hmacAlgorithms = []string{"HS256", "HS384", "HS512"}
+
+var errNoKeys = errors.New("it holds no signing key that is RSA (2,048 bits or more), ECDSA, Ed25519 or, in a file, a secret of 32 bytes or more")
 
 // tokenKey says which algorithms it may verify. A token never chooses beyond them.
 type tokenKey struct {
@@ -26,8 +31,9 @@ type tokenKey struct {
 
 type keySet []tokenKey
 
-// parseKeySet passes over keys that it cannot use, as RFC 7517 asks, and over secrets: a JWKS is public.
-func parseKeySet(data []byte) (keySet, error) {
+// parseKeySet passes over keys that it cannot use, as RFC 7517 asks.
+// Secrets count only in a private set: whoever can fetch one from a URL could sign with it.
+func parseKeySet(data []byte, private bool) (keySet, error) {
 	var document struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
@@ -40,12 +46,15 @@ func parseKeySet(data []byte) (keySet, error) {
 		if jwk.UnmarshalJSON(text) != nil || jwk.Use != "" && jwk.Use != "sig" {
 			continue
 		}
-		public := jwk.Public().Key
-		algorithms := slices.DeleteFunc(algorithmsOf(public), func(name string) bool {
+		key := jwk.Public().Key
+		if secret, ok := jwk.Key.([]byte); ok && private {
+			key = secret
+		}
+		algorithms := slices.DeleteFunc(algorithmsOf(key), func(name string) bool {
 			return jwk.Algorithm != "" && name != jwk.Algorithm
 		})
 		if len(algorithms) > 0 {
-			keys = append(keys, tokenKey{jwk.KeyID, public, algorithms})
+			keys = append(keys, tokenKey{jwk.KeyID, key, algorithms})
 		}
 	}
 	return keys, nil
@@ -61,6 +70,10 @@ func algorithmsOf(key any) []string {
 		return map[string][]string{"P-256": {"ES256"}, "P-384": {"ES384"}, "P-521": {"ES512"}}[key.Params().Name]
 	case ed25519.PublicKey:
 		return []string{"EdDSA"}
+	case []byte:
+		if len(key) >= minHMACSize {
+			return slices.Clone(hmacAlgorithms)
+		}
 	}
 	return nil
 }

@@ -96,8 +96,8 @@ func readDelivery(header http.Header) (d delivery, refusal *problem.Problem) {
 	return d, refusal
 }
 
-// signedWith feeds the body to the HMAC in place. The reference library, which the tests sign with,
-// copies it twice for each secret, outside the budget for bodies.
+// signedWith feeds the body to the HMAC in place. The Standard Webhooks library, which the tests sign with,
+// would copy it twice for each secret, outside the budget for bodies and before anyone is authenticated.
 func (d delivery) signedWith(secrets [][]byte, body []byte) bool {
 	for _, secret := range secrets {
 		mac := hmac.New(sha256.New, secret)
