@@ -52,7 +52,7 @@ type Identity struct {
 	AllowIPs   []netip.Prefix // empty allows all
 }
 
-// Key is one entry of a keys file.
+// Key is one key of a keys file. Those of one entry share an Identity.
 type Key struct {
 	Identity
 	SHA256 [32]byte

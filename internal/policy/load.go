@@ -166,10 +166,10 @@ func parseOrigin(text string) (string, error) {
 	if text == "*" {
 		return text, nil
 	}
-	text = strings.ToLower(text)
+	text = strings.TrimSuffix(strings.ToLower(text), "/")
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || text != u.Scheme+"://"+u.Host || strings.Contains(text, "*") || !isASCII(text) {
-		return "", errors.New(`is not an origin; write scheme://host[:port] in ASCII, without a path or a final slash, or "*" alone`)
+		return "", errors.New(`is not an origin; write scheme://host[:port] in ASCII, without a path, or "*" alone`)
 	}
 	if u.Scheme == "https" && u.Port() == "443" || u.Scheme == "http" && u.Port() == "80" {
 		return strings.TrimSuffix(text, ":"+u.Port()), nil

@@ -59,7 +59,7 @@ func eachIdentity(root value, known []string, credential string, use func(Identi
 			identity.ID, _ = f["id"].headerText()
 		}
 		if first, repeated := lines[identity.ID]; repeated {
-			f["id"].fail("%s is already the id on line %d; give each entry its own", f["id"].shown(), first)
+			f["id"].fail("%s is already the id on line %d; give each entry its own, or to rotate, list both under one entry's %s", f["id"].shown(), first, credential)
 		} else if identity.ID != "" {
 			lines[identity.ID] = f["id"].line
 		}
@@ -74,29 +74,38 @@ func eachIdentity(root value, known []string, credential string, use func(Identi
 
 func (l *loader) readKeys(v value) []Key { return readKeyEntries(l.readEntryFile(v)) }
 
-// readKeyEntries never quotes a sha256, since a wrong one is often the key itself.
+// readKeyEntries gives a Key for each hash; an entry lists two while its caller moves to a new key.
 func readKeyEntries(root value) []Key {
 	var keys []Key
 	lines := map[[sha256.Size]byte]int{}
-	eachIdentity(root, keyFields, "sha256", func(identity Identity, v value) {
-		text, ok := v.text()
-		if !ok {
-			return
+	eachIdentity(root, keyFields, "sha256", func(identity Identity, hashes value) {
+		for _, v := range hashes.oneOrMore() {
+			sum, ok := v.keyHash()
+			if !ok {
+				continue
+			}
+			if first, repeated := lines[sum]; repeated {
+				v.fail("is the same as on line %d; give each entry a key of its own", first)
+			}
+			keys, lines[sum] = append(keys, Key{Identity: identity, SHA256: sum}), v.line
 		}
-		sum, err := hex.DecodeString(text)
-		if err != nil || len(sum) != sha256.Size {
-			v.fail("must be the key's SHA-256 as 64 hex digits, not the key itself; semel keygen prints an entry")
-			return
-		}
-		key := Key{Identity: identity, SHA256: [sha256.Size]byte(sum)}
-		if first, repeated := lines[key.SHA256]; repeated {
-			v.fail("is the same as on line %d; give each entry a key of its own", first)
-		} else if key.SHA256 == sha256.Sum256(nil) {
-			v.fail("is the SHA-256 of an empty key; hash the real one")
-		}
-		keys, lines[key.SHA256] = append(keys, key), v.line
 	})
 	return keys
+}
+
+// keyHash never quotes the value, since a wrong one is often the key itself.
+func (v value) keyHash() (sum [sha256.Size]byte, ok bool) {
+	text, ok := v.text()
+	switch decoded, err := hex.DecodeString(text); {
+	case !ok:
+	case err != nil || len(decoded) != sha256.Size:
+		v.fail("must be the key's SHA-256 as 64 hex digits, not the key itself; semel keygen prints an entry")
+	case [sha256.Size]byte(decoded) == sha256.Sum256(nil):
+		v.fail("is the SHA-256 of an empty key; hash the real one")
+	default:
+		return [sha256.Size]byte(decoded), true
+	}
+	return sum, false
 }
 
 func (l *loader) readSources(v value) []Source {

@@ -45,7 +45,7 @@ var mistakeCases = []struct {
 	{true, "lease:", "1: lease: has no value"},
 	{false, "trusted_proxies: [10.0.0.0/33]", `1: trusted_proxies[0]: "10.0.0.0/33" is not an address`},
 	{true, "cors: {}", "1: cors: needs origins"},
-	{false, "cors: {origins: ['https://a.example/']}", `1: cors.origins[0]: "https://a.example/" is not an origin`},
+	{false, "cors: {origins: ['https://a.example/app']}", `1: cors.origins[0]: "https://a.example/app" is not an origin`},
 	{false, "cors: {origins: ['https://*.example']}", `1: cors.origins[0]: "https://*.example" is not an origin`},
 	{true, "error_format: plain", "1: error_format: must be a mapping"},
 	{false, "error_format: {a: '{detial}'}", `1: error_format.a: {detial} is not a placeholder; did you mean "detail"?`},
@@ -218,6 +218,13 @@ func TestMistakesInKeysAndSources(t *testing.T) {
 	} {
 		_, path, err := parseWithFile(t, "callers: {a: {"+c.kind+": f.yaml}}", c.text)
 		expectOne(t, c.text, err, path+":"+c.want)
+	}
+}
+
+func TestAnEntryListsTwoKeysWhileItRotates(t *testing.T) {
+	keys, err := ParseKeys("k.yaml", []byte("- {id: crm, sha256: ["+strings.Repeat("ab", 32)+", "+strings.Repeat("cd", 32)+"]}"))
+	if err != nil || len(keys) != 2 || keys[0].ID != "crm" || keys[1].ID != "crm" || keys[1].SHA256[0] != 0xcd {
+		t.Errorf("got %v, %v", keys, err)
 	}
 }
 

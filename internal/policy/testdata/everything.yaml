@@ -4,7 +4,7 @@ headers: [x-ratelimit, ietf-12]
 lease: 3s
 trusted_proxies: [10.1.2.3/8, 192.0.2.7, "::ffff:172.16.0.0/108", "2001:db8::/32"]
 cors:
-  origins: ["HTTPS://App.Example.com:443", "http://localhost:3000"]
+  origins: ["HTTPS://App.Example.com:443", "http://localhost:3000/"]
 error_format:
   ok: false
   error: {type: "{code}", message: "{title}: {detail}", version: 2, param: null, tags: ["{action}"]}
