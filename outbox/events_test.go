@@ -108,6 +108,16 @@ func TestA429PausesEveryFeed(t *testing.T) {
 	})
 }
 
+func TestA429PausesFeedsThatWereWaitingForTheirBeat(t *testing.T) {
+	inFakeTime(t, outbox.Job{Feed: "/id"}, func(r *rig) {
+		r.options.Rate = 1
+		r.load("a", "b", "c", "d")
+		api := testapi.Script(testapi.OK, says(429, "", "Retry-After", "60"), testapi.OK)
+		r.deliver(api, 4, 0)
+		r.equal("the gaps", api.Gaps()[:3], []time.Duration{time.Second, time.Minute, time.Second})
+	})
+}
+
 func TestABrokenServerIsNotHammered(t *testing.T) {
 	inFakeTime(t, outbox.Job{Batch: 1, Feed: "/id"}, func(r *rig) {
 		r.load(numbered("a", 1500)...)

@@ -103,7 +103,7 @@ func (c *Client) Do(ctx context.Context, req Request) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	ticket, err := c.routes.For(req.HTTP).Wait(ctx, req.Waiting)
+	ticket, err := c.routes.For(req.HTTP).Wait(ctx, &c.metronome, req.Waiting)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -124,9 +124,6 @@ func (c *Client) Do(ctx context.Context, req Request) (Outcome, error) {
 }
 
 func (c *Client) whenAllowed(ctx context.Context, req Request) (Outcome, error) {
-	if err := c.metronome.Wait(ctx); err != nil {
-		return Outcome{}, err
-	}
 	var token *token
 	if c.tokens != nil {
 		var failure *Outcome

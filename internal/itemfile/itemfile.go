@@ -101,12 +101,17 @@ type lineCounter struct {
 	failure error
 }
 
-func (c *lineCounter) Read(p []byte) (int, error) {
-	if c.ahead.Len() > MaxItem+1<<20 {
+// Read fills p, since the decoder moves an unfinished item about for each read.
+func (c *lineCounter) Read(p []byte) (n int, err error) {
+	if c.ahead.Len() > MaxItem+4<<20 {
 		c.failure = fmt.Errorf("line %d: %w", c.nextLine(), errTooLong)
 		return 0, c.failure
 	}
-	n, err := c.source.Read(p[:min(len(p), 64<<10)])
+	for p = p[:min(len(p), 4<<20)]; n < len(p) && err == nil; {
+		var more int
+		more, err = c.source.Read(p[n:])
+		n += more
+	}
 	c.ahead.Write(p[:n])
 	if err != nil && !errors.Is(err, io.EOF) {
 		c.failure = err

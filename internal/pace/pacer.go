@@ -62,8 +62,9 @@ func New() *Pacer {
 	return &Pacer{line: make(chan struct{}, 1), changed: make(chan struct{}, 1), flying: map[*Ticket]struct{}{}, cost: 1}
 }
 
-// Wait blocks until a request may leave. Before it sleeps it tells waiting, if set, until when.
-func (p *Pacer) Wait(ctx context.Context, waiting func(until time.Time)) (*Ticket, error) {
+// Wait blocks until a request may leave, both by the server's limit and by the metronome. Before it
+// sleeps for the limit it tells waiting, if set, until when.
+func (p *Pacer) Wait(ctx context.Context, metronome *Metronome, waiting func(until time.Time)) (*Ticket, error) {
 	select {
 	case p.line <- struct{}{}:
 		defer func() { <-p.line }()
@@ -71,9 +72,17 @@ func (p *Pacer) Wait(ctx context.Context, waiting func(until time.Time)) (*Ticke
 		return nil, context.Cause(ctx)
 	}
 	for ctx.Err() == nil {
-		ticket, at := p.take(time.Now())
-		if ticket != nil {
-			return ticket, nil
+		p.mu.Lock()
+		at, _ := p.allowedAt(time.Now())
+		p.mu.Unlock()
+		if !at.After(time.Now()) {
+			// An answer may come during the beat and put the request off again.
+			if metronome.Wait(ctx) == nil {
+				if ticket := p.take(); ticket != nil {
+					return ticket, nil
+				}
+			}
+			continue
 		}
 		if waiting != nil {
 			waiting(at)
@@ -87,34 +96,42 @@ func (p *Pacer) Wait(ctx context.Context, waiting func(until time.Time)) (*Ticke
 	return nil, context.Cause(ctx)
 }
 
-// take returns a ticket, or the time to ask again.
-func (p *Pacer) take(now time.Time) (*Ticket, time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at, wasLast := p.heldUntil, false
+// allowedAt returns when the next request may leave, and whether it takes the last one left after a wait.
+func (p *Pacer) allowedAt(now time.Time) (at time.Time, last bool) {
+	at = p.heldUntil
 	if !p.answered && len(p.flying) > 0 {
 		at = later(at, p.firstSent.Add(headStart))
 	}
-	if p.known {
-		uncounted := p.uncounted()
-		switch left := p.remaining/p.cost - uncounted; {
-		case left <= 0 && uncounted > 0:
-			at = later(at, later(p.resetAt, p.lastSent.Add(time.Second))) // or until an answer says more
-		case left <= 0:
-			at = later(at, p.resetAt)
-		case left < spreadOver && now.After(p.plainTill):
-			at, wasLast = later(at, p.lastSent.Add(p.spread>>(2*left))), left == 1
-		}
+	if !p.known {
+		return at, false
 	}
+	uncounted := p.uncounted()
+	switch left := p.remaining/p.cost - uncounted; {
+	case left <= 0 && uncounted > 0:
+		return later(at, later(p.resetAt, p.lastSent.Add(time.Second))), false // or until an answer says more
+	case left <= 0:
+		return later(at, p.resetAt), false
+	case left < spreadOver && now.After(p.plainTill):
+		return later(at, p.lastSent.Add(p.spread>>(2*left))), left == 1
+	}
+	return at, false
+}
+
+// take returns a ticket, or nil if it is too soon.
+func (p *Pacer) take() *Ticket {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	at, last := p.allowedAt(now)
 	if at.After(now) {
-		return nil, at
+		return nil
 	}
-	ticket := &Ticket{pacer: p, sent: now, lowest: -1, inBurst: p.known && p.remaining/p.cost >= spreadOver, wasLast: wasLast}
+	ticket := &Ticket{pacer: p, sent: now, lowest: -1, inBurst: p.known && p.remaining/p.cost >= spreadOver, wasLast: last}
 	if len(p.flying) == 0 {
 		p.firstSent = now
 	}
 	p.flying[ticket], p.lastSent = struct{}{}, now
-	return ticket, now
+	return ticket
 }
 
 // uncounted is how many requests in flight the reading may not include.

@@ -73,7 +73,7 @@ func drive(t *testing.T, server limit, n, workers int) (float64, int64) {
 		group.Go(func() {
 			for taken.Add(1) <= int64(n) {
 				for admitted := false; !admitted; {
-					ticket, _ := pacer.Wait(t.Context(), nil)
+					ticket, _ := pacer.Wait(t.Context(), &Metronome{}, nil)
 					latency()
 					var remaining, reset float64
 					mu.Lock()
@@ -127,9 +127,9 @@ func TestItUsesTheLimitWithoutBreakingIt(t *testing.T) {
 func TestAHungRequestHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pacer, start := New(), time.Now()
-		_, _ = pacer.Wait(t.Context(), nil)
+		_, _ = pacer.Wait(t.Context(), &Metronome{}, nil)
 		for range 50 {
-			ticket, _ := pacer.Wait(t.Context(), nil)
+			ticket, _ := pacer.Wait(t.Context(), &Metronome{}, nil)
 			ticket.Done(Answer{Read: true, Reading: Reading{10, time.Minute}})
 		}
 		if took := time.Since(start); took != headStart {
@@ -141,14 +141,14 @@ func TestAHungRequestHoldsUpNoOther(t *testing.T) {
 func TestAWrongResetCostsAnHourAtMost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pacer, start := New(), time.Now()
-		ticket, _ := pacer.Wait(t.Context(), nil)
+		ticket, _ := pacer.Wait(t.Context(), &Metronome{}, nil)
 		ticket.Done(Answer{Read: true, Reading: Reading{0, 9000 * time.Hour}})
 		brief, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if _, err := pacer.Wait(brief, nil); err == nil {
+		if _, err := pacer.Wait(brief, &Metronome{}, nil); err == nil {
 			t.Error("it did not wait")
 		}
-		if _, _ = pacer.Wait(t.Context(), nil); time.Since(start) != time.Hour {
+		if _, _ = pacer.Wait(t.Context(), &Metronome{}, nil); time.Since(start) != time.Hour {
 			t.Errorf("waited %v", time.Since(start))
 		}
 	})

@@ -53,15 +53,22 @@ type sample struct {
 
 // Start begins to show progress on out. Close must follow.
 func Start(out io.Writer) *Display {
-	d := &Display{out: out, stop: make(chan struct{}), stopped: make(chan struct{}), printed: time.Now()}
-	d.samples = []sample{{at: d.printed}}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		d.columns = func() int {
-			if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
-				return columns
-			}
-			return 80
+	file, ok := out.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		return start(out, nil)
+	}
+	return start(out, func() int {
+		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
+			return columns
 		}
+		return 80
+	})
+}
+
+func start(out io.Writer, columns func() int) *Display {
+	d := &Display{out: out, columns: columns, stop: make(chan struct{}), stopped: make(chan struct{}), printed: time.Now()}
+	d.samples = []sample{{at: d.printed}}
+	if columns != nil {
 		d.bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(barWidth),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
 	}
@@ -128,8 +135,9 @@ func (d *Display) draw(now time.Time) {
 		return
 	}
 	// A stall is told at once, and then once for each retry; while items flow, a line now and then.
-	stalled := p.Waiting != "" && p.Delivered == d.lastLine.Delivered || p.Waiting != "" && d.lastLine.Waiting == ""
-	if since := now.Sub(d.printed); p != d.lastLine && (since >= plainInterval || stalled && (since >= time.Second || d.lastLine == outbox.Progress{})) {
+	stalled := p.Waiting != "" && (p.Delivered == d.lastLine.Delivered || d.lastLine.Waiting == "")
+	since, first := now.Sub(d.printed), d.lastLine == outbox.Progress{}
+	if p != d.lastLine && (since >= plainInterval || stalled && (first || since >= time.Second)) {
 		fmt.Fprintln(d.out, text)
 		d.printed, d.lastLine = now, p
 	}
