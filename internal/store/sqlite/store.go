@@ -25,7 +25,7 @@ var format = sqlitefile.Format{Name: "store", ApplicationID: 0x53656d53 /* "SemS
 
 const (
 	maxReaders = 4
-	sweepStep  = 128
+	sweepStep  = 32 // the least
 )
 
 // Store is a record.Store in a SQLite file.

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/semel/semel/internal/record"
 )
@@ -24,6 +25,9 @@ const (
 	maxGroupWeight = 8 << 20
 	changeWeight   = 4096 // a change is likely to dirty a page of its own
 )
+
+// maxGathering keeps a steady trickle of jobs on a busy machine from putting a group off for good.
+const maxGathering = 2 * time.Millisecond
 
 var errClosed = errors.New("the store is closed")
 
@@ -155,8 +159,8 @@ func (w *writer) gather(spare []*job) []*job {
 		w.arrived.Wait()
 	}
 	// The scheduler runs a goroutine that has just been woken before all others, so on one core
-	// every group would have one member. Let the rest run for as long as they bring work.
-	for seen := 0; seen < len(w.queue) && len(w.queue) < maxGroupWeight/changeWeight; {
+	// every group would have one member. Let the rest run while they bring work.
+	for seen, start := 0, time.Now(); seen < len(w.queue) && time.Since(start) < maxGathering; {
 		seen = len(w.queue)
 		w.mu.Unlock()
 		runtime.Gosched()
