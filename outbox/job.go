@@ -13,7 +13,7 @@ import (
 	"github.com/semel/semel/internal/queue"
 )
 
-// NoKey, as Job.KeyHeader, is for an API without idempotency keys. None is sent, and an item that
+// NoKey is the Job.KeyHeader for an API without idempotency keys. None is sent, and an item that
 // may have run is dead-lettered at once.
 const NoKey = "none"
 

@@ -75,7 +75,7 @@ func (t *turn) unsafeAt(item *queue.Item, at time.Time) bool {
 
 func (t *turn) send(ctx context.Context) error {
 	if err := t.brake.wait(ctx); err != nil {
-		return nil //nolint:nilerr // the delivery is stopping, and knows why
+		return nil // the delivery is stopping, and knows why
 	}
 	req := attempt.Request{
 		HTTP: t.template, Limit: eventbatch.MaxAnswer, Previous: t.items[0].Last,

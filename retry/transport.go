@@ -24,7 +24,7 @@ import (
 	"github.com/semel/semel/internal/attempt"
 )
 
-// NoKey, as Config.KeyHeader, is for an API without idempotency keys. None is sent, and a write is
+// NoKey is the Config.KeyHeader for an API without idempotency keys. None is sent, and a write is
 // retried only while it certainly has not run.
 const NoKey = "none"
 

@@ -15,8 +15,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxItem is the size of the largest item.
-const MaxItem = 64 << 20
+const maxItem = 64 << 20
 
 var (
 	errTooLong = errors.New("the item is over 64 MiB")
@@ -29,7 +28,11 @@ var halfPairs = jsontext.AllowInvalidUTF8(true)
 // Each calls visit with each item and the line on which it begins. The item is valid only during the
 // call. Every error in the text begins "line N: "; those of visit and r are returned as they are.
 func Each(r io.Reader, visit func(item []byte, line int) error) error {
-	lines := &lineCounter{source: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
+	return each(r, maxItem, visit)
+}
+
+func each(r io.Reader, limit int, visit func(item []byte, line int) error) error {
+	lines := &lineCounter{limit: limit, source: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
 	decoder := jsontext.NewDecoder(lines, halfPairs)
 	inArray := decoder.PeekKind() == '['
 	if inArray {
@@ -47,7 +50,7 @@ func Each(r io.Reader, visit func(item []byte, line int) error) error {
 		switch {
 		case !inArray && line == endOfLast:
 			return fmt.Errorf("line %d: more follows the item; put each on a line of its own", line)
-		case len(item) > MaxItem:
+		case len(item) > limit:
 			return fmt.Errorf("line %d: %w", line, errTooLong)
 		case !utf8.Valid(item):
 			return fmt.Errorf("line %d: %w", line, errNotUTF8)
@@ -73,7 +76,7 @@ func Each(r io.Reader, visit func(item []byte, line int) error) error {
 // Check refuses an item that Each would.
 func Check(item []byte) error {
 	switch {
-	case len(item) > MaxItem:
+	case len(item) > maxItem:
 		return errTooLong
 	case !utf8.Valid(item):
 		return errNotUTF8
@@ -95,6 +98,7 @@ func Digest(item []byte) [16]byte {
 // lineCounter keeps what the decoder has read but not yet used, to turn its offsets into lines.
 type lineCounter struct {
 	source  io.Reader
+	limit   int // of an item
 	ahead   bytes.Buffer
 	offset  int64 // of the start of ahead
 	line    int   // at that offset
@@ -103,11 +107,11 @@ type lineCounter struct {
 
 // Read fills p, since the decoder moves an unfinished item about for each read.
 func (c *lineCounter) Read(p []byte) (n int, err error) {
-	if c.ahead.Len() > MaxItem+4<<20 {
+	if c.ahead.Len() > c.limit+c.limit/16 {
 		c.failure = fmt.Errorf("line %d: %w", c.nextLine(), errTooLong)
 		return 0, c.failure
 	}
-	for p = p[:min(len(p), 4<<20)]; n < len(p) && err == nil; {
+	for p = p[:min(len(p), c.limit/16)]; n < len(p) && err == nil; {
 		var more int
 		more, err = c.source.Read(p[n:])
 		n += more

@@ -84,8 +84,8 @@ func (b endless) Read(p []byte) (int, error) {
 }
 
 func TestAnEndlessItemIsRefused(t *testing.T) {
-	_, err := read(io.MultiReader(strings.NewReader("{}\n\""), endless('a')))
-	if err == nil || err.Error() != "line 2: the item is over 64 MiB" {
+	err := each(io.MultiReader(strings.NewReader("{}\n\""), endless('a')), 64<<10, func([]byte, int) error { return nil })
+	if !errors.Is(err, errTooLong) || !strings.HasPrefix(err.Error(), "line 2: ") {
 		t.Errorf("got %v", err)
 	}
 }
