@@ -105,6 +105,19 @@ func TestRequestsPastTheCapAreRefusedUntilThereIsRoom(t *testing.T) {
 	})
 }
 
+func TestASlotIsFreeBeforeItsClientHasTheLastByte(t *testing.T) {
+	inBubble(t, "limits: {one: {concurrent: 1}}\ndefaults: {caller: api, limits: [one]}", func(r *rig) {
+		r.script(func(w http.ResponseWriter, request *http.Request) error {
+			_ = answers(200, "a", "Content-Length", "2")(w, request)
+			r.expect(r.send("GET", "/x", ""), "503 concurrency_limited")
+			_, _ = w.Write([]byte("b"))
+			r.expect(r.send("GET", "/x", ""), "200 next")
+			return nil
+		}, answers(200, "next"))
+		r.expect(r.send("GET", "/x", ""), "200 ab")
+	})
+}
+
 func TestTheLogHoldsNoCredentialKeyOrBody(t *testing.T) {
 	inBubble(t, keyed(""), func(r *rig) {
 		r.script(drops)

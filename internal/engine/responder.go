@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,7 @@ type responder struct {
 	preset http.Header // what the code around the engine had set
 
 	status    int
+	unsent    int64 // of a body whose length is known, while its request holds slots
 	hijacked  bool
 	watchBody bool // drop the app's answer if its request's body has been refused
 }
@@ -46,6 +48,9 @@ func (r *responder) WriteHeader(status int) {
 	default:
 		r.decorate()
 		r.status = status
+		if c := r.call; !c.engine.config.InProcess && c.decision != nil && c.decision.HoldsSlots() {
+			r.unsent, _ = strconv.ParseInt(r.w.Header().Get("Content-Length"), 10, 64)
+		}
 	}
 	r.w.WriteHeader(status)
 }
@@ -59,6 +64,12 @@ func (r *responder) Write(p []byte) (int, error) {
 		return 0, errBodyRefused
 	}
 	defer r.limitStall()()
+	if r.unsent > 0 {
+		// The app has finished, and a client that has the last byte may send its next request at once.
+		if r.unsent -= int64(len(p)); r.unsent <= 0 {
+			r.call.decision.Release()
+		}
+	}
 	return r.w.Write(p)
 }
 

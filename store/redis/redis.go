@@ -20,6 +20,7 @@ func Open(ctx context.Context, url string) (*store.Store, error) {
 }
 
 // FromClient is Open for a client that the service already has. Closing the store leaves the client open.
+// The client must not set ConnLifetime, under which it may send a charge twice.
 func FromClient(ctx context.Context, client valkey.Client) (*store.Store, error) {
 	return wrap(redis.FromClient(ctx, client, slog.Default()))
 }
