@@ -48,7 +48,7 @@ routes:
     body: {max: 512KiB, items: /events, min_items: 1, max_items: 100, max_item: 1KB}
     events: {scope: org}
   - {match: POST /hooks, creates: {limits: hooks}, query: {depth: {max: 3}}}
-  - {match: GET /health, caller: none}
+  - {match: GET /health, caller: none, cost: 0}
 `
 
 func parse(t *testing.T, text string) *policy.Policy {
@@ -84,6 +84,7 @@ func TestThePageTellsClientsWhatAppliesAndNothingInternal(t *testing.T) {
 		"| `drafts` | 30 requests every 60 seconds, in bursts of up to 5 | each `org` and `{id}` in the path |",
 		"| `POST /chats/{id}/draft` | `requests`, `drafts` (counts as 2), `budget` (needs 10 units left) |  | key required |",
 		"| `POST /events` as `application/json` | `requests` | body up to 512 KiB; 1 to 100 items at `/events`; each up to 1 KB | event ids |",
+		"| `GET /health` | `requests` (not counted) |",
 		"`X-Drafts-Remaining`", "`X-RateLimit-Reset`", ";a=AVAILABLE;w=SECONDS",
 		"| 403 | `SLOW_DOWN` | A rate limit is used up. | Yes, after `Retry-After`. |",
 		"| 429 | `TOO_MANY_DRAFTS` | On `POST /chats/{id}/draft`:",

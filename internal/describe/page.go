@@ -183,7 +183,9 @@ func charges(route *policy.Route) []string {
 	}
 	for _, charge := range route.Rates {
 		var note string
-		if charge.Cost != 1 {
+		if charge.Cost == 0 {
+			note = " (not counted)"
+		} else if charge.Cost > 1 {
 			note = " (counts as " + grouped(charge.Cost) + ")"
 		}
 		add([]*policy.Limit{charge.Limit}, note)

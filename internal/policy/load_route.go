@@ -145,8 +145,8 @@ func (l *loader) readSettings(d *draft) {
 	for _, listed := range d.listed {
 		if listed.Kind == Spend {
 			d.Spends = append(d.Spends, listed.Limit)
-		} else if cost := d.cost.of(listed.Limit); cost > 0 {
-			d.Rates = append(d.Rates, Charge{listed.Limit, cost})
+		} else {
+			d.Rates = append(d.Rates, Charge{listed.Limit, d.cost.of(listed.Limit)})
 		}
 	}
 }

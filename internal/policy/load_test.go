@@ -141,7 +141,8 @@ func TestRoutesMergeTheDefaults(t *testing.T) {
 	same(t, "keys switched off", events.Idempotency, nil)
 
 	same(t, "optional authentication", []bool{feed.Callers[0].Verifies(), feed.Verifies(), feed.AsSpelled}, []bool{true, false, true})
-	same(t, "all switched off", []int{len(health.Callers), len(health.Rates), int(health.Body.Max), len(health.Query)}, []int{0, 0, 0, 0})
+	same(t, "all switched off", []int{len(health.Callers), int(health.Body.Max), len(health.Query)}, []int{0, 0, 0})
+	same(t, "a free route still reports its rate", health.Rates, []Charge{{limits["requests"], 0}})
 }
 
 func TestDefaultValues(t *testing.T) {

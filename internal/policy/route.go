@@ -55,7 +55,7 @@ func (r *Route) Limits() []*Limit {
 	return limits
 }
 
-// Charge is what one request takes from one limit. A slot always costs 1.
+// Charge is what one request takes from one limit. A slot always costs 1; at 0, a rate is only reported.
 type Charge struct {
 	Limit *Limit
 	Cost  int64
