@@ -89,10 +89,13 @@ func (l *lab) prepare() (err error) {
 	if err := os.WriteFile(filepath.Join(l.work, "load.lua"), loadScript, 0o600); err != nil {
 		return err
 	}
-	if l.semel == "" && l.profile == "" {
-		if err := l.build(); err != nil {
-			return err
-		}
+	if l.semel != "" {
+		l.semel, err = filepath.Abs(l.semel) // it runs in a folder of its own
+	} else if l.profile == "" {
+		err = l.build()
+	}
+	if err != nil {
+		return err
 	}
 	l.app, err = l.startApp()
 	return err
