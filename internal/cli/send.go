@@ -33,7 +33,7 @@ The input is JSON Lines or a JSON array. Run the same command again to go on whe
 Secrets come from SEMEL_CLIENT_SECRET and SEMEL_SIGNING_SECRET. They are never stored, nor are --header values.
 Exit status: 0 when all is delivered, 3 when something is a dead letter, 1 otherwise.`,
 		Example: `  semel send https://api.example.com/v1/tickets tickets.jsonl --header "Authorization: Bearer $TOKEN"
-  semel send https://api.example.com/v1/events/batch events.jsonl --batch 100 --feed /patient`,
+  semel send https://api.example.com/v1/events/batch events.jsonl --batch 100 --feed /visit`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: f.send,
 	}
