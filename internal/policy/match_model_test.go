@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"net/url"
 	"path"
 	"regexp"
@@ -113,7 +114,7 @@ func FuzzMatch(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, target string) {
 		r, err := readRequest("POST " + target)
-		if err != nil || r.Method != "POST" {
+		if err != nil || r.Method != http.MethodPost {
 			return
 		}
 		route, params, refusal := p.Match(r, nil)

@@ -192,7 +192,7 @@ func BenchmarkMatch(b *testing.B) {
 			params := make([]Param, 0, 4)
 			b.ReportAllocs()
 			for b.Loop() {
-				p.Match(r, params)
+				_, _, _ = p.Match(r, params)
 			}
 		})
 	}
