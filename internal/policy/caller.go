@@ -52,7 +52,7 @@ type Identity struct {
 	AllowIPs   []netip.Prefix // empty allows all
 }
 
-// Key is one key of a keys file. Those of one entry share an Identity.
+// Key is one entry of a keys file. Several may have one ID.
 type Key struct {
 	Identity
 	SHA256 [32]byte

@@ -98,14 +98,7 @@ func (d *draft) checkEvents() {
 		return
 	}
 	if d.Idempotency != nil {
-		switch events, keys := d.own["events"], d.own["idempotency"]; {
-		case events.present() && keys.present():
-			events.fail("cannot be used together with idempotency; keep one of the two")
-		case events.present():
-			events.fail("cannot be used together with the defaults' idempotency; add idempotency: false to this route")
-		case keys.present():
-			keys.fail("cannot be used together with the defaults' events; add events: false to this route")
-		}
+		d.setting("events").fail("cannot be used together with idempotency; keep one of the two")
 	}
 	if d.Body.Format == HL7v2 {
 		d.own["events"].or(d.setting("body")).fail("events are read from JSON, not from hl7v2; let the app de-duplicate these messages")

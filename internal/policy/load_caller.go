@@ -96,7 +96,7 @@ func (l *loader) readJWT(v value) *JWT {
 	case "secret":
 		secret, ok := f["secret"].text()
 		if jwt.Secret = []byte(secret); ok && len(secret) < minJWTSecret {
-			f["secret"].fail("is short enough to guess from one token; use at least %d random bytes", minJWTSecret)
+			f["secret"].warn("is short enough to guess from one token; use at least %d random bytes", minJWTSecret)
 		}
 	default:
 		v.fail("has no key to verify tokens with; add jwks or secret")

@@ -41,9 +41,8 @@ func (l *loader) readEntryFile(v value) value {
 	return root
 }
 
-// eachIdentity reads what keys and sources share, and passes on each entry with its credential field.
-func eachIdentity(root value, known []string, credential string, use func(Identity, value)) {
-	lines := map[string]int{}
+// eachIdentity reads what keys and sources share, and passes on each entry with its fields.
+func eachIdentity(root value, known []string, credential string, use func(Identity, fields)) {
 	for _, entry := range root.items() {
 		f, ok := entry.section(known, "{id: crm, "+credential+": ...}")
 		if !ok {
@@ -58,37 +57,30 @@ func eachIdentity(root value, known []string, credential string, use func(Identi
 		if _, ok := f["id"].text(); ok {
 			identity.ID, _ = f["id"].headerText()
 		}
-		if first, repeated := lines[identity.ID]; repeated {
-			f["id"].fail("%s is already the id on line %d; give each entry its own, or to rotate, list both under one entry's %s", f["id"].shown(), first, credential)
-		} else if identity.ID != "" {
-			lines[identity.ID] = f["id"].line
-		}
 		if allowed := f["allow_ips"]; len(identity.AllowIPs) > maxAllowIPs {
 			allowed.fail("has %d entries; use at most %d, joining addresses into CIDR ranges", len(identity.AllowIPs), maxAllowIPs)
 		} else if allowed.present() && len(identity.AllowIPs) == 0 {
 			allowed.warn("an empty list allows every address; remove the whole entry to allow none")
 		}
-		use(identity, f[credential])
+		use(identity, f)
 	}
 }
 
 func (l *loader) readKeys(v value) []Key { return readKeyEntries(l.readEntryFile(v)) }
 
-// readKeyEntries gives a Key for each hash; an entry lists two while its caller moves to a new key.
+// readKeyEntries lets entries share an id, which is how a caller moves to a new key.
 func readKeyEntries(root value) []Key {
 	var keys []Key
 	lines := map[[sha256.Size]byte]int{}
-	eachIdentity(root, keyFields, "sha256", func(identity Identity, hashes value) {
-		for _, v := range hashes.oneOrMore() {
-			sum, ok := v.keyHash()
-			if !ok {
-				continue
-			}
-			if first, repeated := lines[sum]; repeated {
-				v.fail("is the same as on line %d; give each entry a key of its own", first)
-			}
-			keys, lines[sum] = append(keys, Key{Identity: identity, SHA256: sum}), v.line
+	eachIdentity(root, keyFields, "sha256", func(identity Identity, f fields) {
+		sum, ok := f["sha256"].keyHash()
+		if !ok {
+			return
 		}
+		if first, repeated := lines[sum]; repeated {
+			f["sha256"].fail("is the same as on line %d; give each entry a key of its own", first)
+		}
+		keys, lines[sum] = append(keys, Key{Identity: identity, SHA256: sum}), f["sha256"].line
 	})
 	return keys
 }
@@ -110,9 +102,15 @@ func (v value) keyHash() (sum [sha256.Size]byte, ok bool) {
 
 func (l *loader) readSources(v value) []Source {
 	var sources []Source
-	eachIdentity(l.readEntryFile(v), sourceFields, "secrets", func(identity Identity, secrets value) {
+	lines := map[string]int{}
+	eachIdentity(l.readEntryFile(v), sourceFields, "secrets", func(identity Identity, f fields) {
+		if first, repeated := lines[identity.ID]; repeated {
+			f["id"].fail("%s is already the id on line %d; to rotate, list both secrets in that entry", f["id"].shown(), first)
+		} else if identity.ID != "" {
+			lines[identity.ID] = f["id"].line
+		}
 		source := Source{Identity: identity}
-		for _, item := range secrets.oneOrMore() {
+		for _, item := range f["secrets"].oneOrMore() {
 			text, ok := item.text()
 			if !ok {
 				continue

@@ -122,6 +122,12 @@ func (l *loader) readSettings(d *draft) {
 	replace(&d.Query, f["query"], readQuery)
 	replace(&d.Idempotency, f["idempotency"], l.readIdempotency)
 	replace(&d.Events, f["events"], readEvents)
+	// Keys and events exclude each other, so the one that a route names displaces the one that it inherits.
+	if ownKeys, ownEvents := f["idempotency"].is(mapNode), f["events"].is(mapNode); ownEvents && !ownKeys {
+		d.Idempotency = nil
+	} else if ownKeys && !ownEvents {
+		d.Events = nil
+	}
 	replace(&d.cost, f["cost"], l.readCost)
 	d.Estimate = f["estimate"].integer(d.Estimate, 0, maxSpend)
 	d.Timeout = f["timeout"].duration(d.Timeout, time.Millisecond, maxPeriod)

@@ -158,6 +158,14 @@ func TestDefaultValues(t *testing.T) {
 	same(t, "for Go only", p.GoOnly(), nil)
 }
 
+func TestKeysAndEventsDisplaceEachOther(t *testing.T) {
+	p := mustParse(t, "defaults: {idempotency: {}}\nroutes: [{match: /a, events: {}}, {match: /b, events: false}]")
+	same(t, "events under keys", []bool{p.Routes[0].Events != nil, p.Routes[0].Idempotency != nil}, []bool{true, false})
+	same(t, "keys are kept elsewhere", []bool{p.Routes[1].Idempotency != nil, p.Defaults.Idempotency != nil}, []bool{true, true})
+	route := mustParse(t, "defaults: {events: {}}\nroutes: [{match: /a, idempotency: {}}]").Routes[0]
+	same(t, "keys under events", []bool{route.Events != nil, route.Idempotency != nil}, []bool{false, true})
+}
+
 func TestThePolicyOfAGatewayWithoutOne(t *testing.T) {
 	route := Default().Defaults
 	same(t, "headers", route.Callers[0].Headers, []string{"Authorization", "X-Api-Key"})

@@ -66,7 +66,6 @@ var mistakeCases = []struct {
 	{false, "callers: {a: {verify: /}}", "1: callers.a.verify: clients get 404 on this path"},
 	{false, "callers: {a: {verify: '/who/{id}'}}", `1: callers.a.verify: "/who/{id}" is not one exact path`},
 	{true, "callers: {a: {jwt: {audience: x}}}", "1: callers.a.jwt: has no key"},
-	{false, "callers: {a: {jwt: {secret: hunter2}}}", "1: callers.a.jwt.secret: is short enough to guess"},
 	{false, "callers: {a: {jwt: {jwks: 'ftp://user:hunter2@x/'}}}", "1: callers.a.jwt.jwks: is not a usable URL"},
 	{false, "callers: {a: {jwt: {jwks: keys.yaml}}}", `1: callers.a.jwt.jwks: "keys.yaml" is not a JSON Web Key Set`},
 	{false, "callers: {a: {jwt: {secret: '${TEST_SECRET}', claims: {IP: x}}}}", "1: callers.a.jwt.claims.IP: this name is reserved"},
@@ -143,7 +142,6 @@ var mistakeCases = []struct {
 	{true, "defaults: {idempotency: {on_failure: recover, recover: /ops}}", "1: defaults.idempotency.recover: does not say which operation"},
 	{false, "routes:\n- {match: /a, idempotency: &k {ttl: 0s}}\n- {match: /b, idempotency: *k}", `2: routes[0].idempotency.ttl: "0s" is out of range`},
 	{false, "defaults: {idempotency: {}, events: {}}\nroutes: [{match: /a}]", "1: defaults.events: cannot be used together with idempotency"},
-	{false, "defaults: {idempotency: {}}\nroutes: [{match: /a, events: {}}]", "2: routes[0].events: cannot be used together with the defaults' idempotency; add idempotency: false"},
 	{false, "routes: [{match: /a, events: {}, body: {format: hl7v2}}]", "1: routes[0].events: events are read from JSON"},
 	{true, "defaults: {errors: {rate_limit: {status: 403}}}", `1: defaults.errors.rate_limit: no route sends this error code; did you mean "rate_limited"?`},
 	{true, "defaults: {errors: {rate_limited: {status: 200}}}", `1: defaults.errors.rate_limited.status: "200" is out of range`},
@@ -172,6 +170,7 @@ func TestWarnings(t *testing.T) {
 		caller:    "1: callers.a: no route uses it",
 		"routes:\n- match: /a/*\n- match: GET /a/{id}":                                                                                `3: routes[1].match: "GET /a/{id}" never matches, because the route on line 2`,
 		"routes:\n- match: /a\n- match: /A.csv":                                                                                       `3: routes[1].match: "/A.csv" never matches`,
+		"callers: {a: {jwt: {secret: hunter2}}}\ndefaults: {caller: a}":                                                               "1: callers.a.jwt.secret: is short enough to guess",
 		"defaults: {idempotency: {}}":                                                                                                 "1: defaults.idempotency: the scope is caller, but an unmatched request has none",
 		caller + "defaults: {caller: a, events: {scope: org}}":                                                                        "2: defaults.events: the scope is org, which no caller",
 		caller + "routes: [{match: GET /a, caller: a, idempotency: {}}]":                                                              "2: routes[0].idempotency: keys do not apply",
@@ -196,7 +195,6 @@ func parseWithFile(t *testing.T, policy, entries string) (*Policy, string, error
 
 func TestMistakesInKeysAndSources(t *testing.T) {
 	hash := "sha256: " + strings.Repeat("ab", 32)
-	other := "sha256: " + strings.Repeat("cd", 32)
 	for _, c := range []struct{ kind, text, want string }{
 		{"keys", "crm: hunter2", "1: must be a list"},
 		{"keys", "- hunter2", "1: [0]: must be a mapping"},
@@ -205,7 +203,7 @@ func TestMistakesInKeysAndSources(t *testing.T) {
 		{"keys", "- {id: a}", "1: [0]: has no sha256"},
 		{"keys", "- {" + hash + "}", "1: [0]: has no id"},
 		{"keys", `- {id: "a\nb", ` + hash + "}", "1: [0].id: cannot go in a header"},
-		{"keys", "- {id: a, " + hash + "}\n- {id: a, " + other + "}", `2: [1].id: "a" is already the id on line 1`},
+		{"signed", "- {id: a, secrets: AAAA}\n- {id: a, secrets: BBBB}", `2: [1].id: "a" is already the id on line 1`},
 		{"keys", "- {id: a, " + hash + "}\n- {id: b, " + strings.ReplaceAll(hash, "ab", "AB") + "}", "2: [1].sha256: is the same as on line 1"},
 		{"keys", "- {id: a, " + hash + ", attributes: {a.b: c}}", "1: [0].attributes.a.b: this name is reserved"},
 		{"keys", "- {id: a, " + hash + ", attributes: {a b: c}}", `1: [0].attributes."a b": this name cannot go in a header's name`},
@@ -221,8 +219,8 @@ func TestMistakesInKeysAndSources(t *testing.T) {
 	}
 }
 
-func TestAnEntryListsTwoKeysWhileItRotates(t *testing.T) {
-	keys, err := ParseKeys("k.yaml", []byte("- {id: crm, sha256: ["+strings.Repeat("ab", 32)+", "+strings.Repeat("cd", 32)+"]}"))
+func TestACallerHasTwoKeysWhileItRotates(t *testing.T) {
+	keys, err := ParseKeys("k.yaml", []byte("- {id: crm, sha256: "+strings.Repeat("ab", 32)+"}\n- {id: crm, sha256: "+strings.Repeat("cd", 32)+"}"))
 	if err != nil || len(keys) != 2 || keys[0].ID != "crm" || keys[1].ID != "crm" || keys[1].SHA256[0] != 0xcd {
 		t.Errorf("got %v, %v", keys, err)
 	}
