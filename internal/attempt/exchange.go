@@ -28,7 +28,7 @@ func (c *Client) exchange(req Request, token *token) (o Outcome) {
 		if sent == nil {
 			sent = out.Header
 		}
-		resp, mayHaveLeft, err := c.send(out)
+		resp, mayHaveLeft, err := c.send(out, cancel)
 		if err != nil {
 			err = cmp.Or(context.Cause(ctx), WithoutURL(err))
 			cancel(nil)

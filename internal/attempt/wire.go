@@ -91,12 +91,21 @@ func (c *Client) authenticate(out *http.Request, req Request, h hop) {
 	}
 }
 
+var errReset = errors.New("the server reset the request")
+
 // send also reports, of a failure, whether the request may have left.
-func (c *Client) send(out *http.Request) (resp *http.Response, mayHaveLeft bool, err error) {
-	var asked, connected atomic.Bool
+func (c *Client) send(out *http.Request, cancel context.CancelCauseFunc) (resp *http.Response, mayHaveLeft bool, err error) {
+	var asked, connected, wrote atomic.Bool
+	// HTTP/2 silently sends a bodiless request again after some resets, even one that may have run.
+	forbidResend := func() {
+		if wrote.Load() && out.Body == nil && !IsRead(out.Method) {
+			cancel(errReset)
+		}
+	}
 	resp, err = c.base.RoundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
-		GetConn: func(string) { asked.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+		GetConn:          func(string) { asked.Store(true); forbidResend() },
+		GotConn:          func(httptrace.GotConnInfo) { connected.Store(true); forbidResend() },
+		WroteHeaderField: func(string, []string) { wrote.Store(true) },
 	})))
 	if asked.Load() {
 		return resp, connected.Load(), err
