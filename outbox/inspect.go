@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -152,4 +153,29 @@ func (o *Outbox) Redrive(ctx context.Context, job Job, options RedriveOptions) (
 	defer o.announce()
 	queued, held, err := o.queue.Redrive(stored.ID, options.IDs, options.Force)
 	return Redriven{queued, held}, err
+}
+
+// DiscardOptions chooses items to discard. The zero value chooses every dead letter.
+type DiscardOptions struct {
+	// IDs narrows the choice to these items. Empty means all.
+	IDs []int64
+	// Queued includes queued items. It is refused while the job is being delivered.
+	Queued bool
+}
+
+// Discard deletes a job's dead letters for good, with any alert still due, and returns how many.
+// Import skips them for as long as the job is remembered. Only the job's URL and Name matter.
+func (o *Outbox) Discard(ctx context.Context, job Job, options DiscardOptions) (int, error) {
+	stored, err := o.find(job)
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil || stored.ID == 0 {
+		return 0, err
+	}
+	if options.Queued {
+		unlock, err := o.queue.TryLock(stored.ID)
+		if unlock == nil {
+			return 0, cmp.Or(err, errors.New("the job is being delivered; stop that before discarding its queued items"))
+		}
+		defer unlock()
+	}
+	return o.queue.Discard(stored.ID, options.IDs, options.Queued)
 }

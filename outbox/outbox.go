@@ -73,6 +73,7 @@ type Imported struct {
 	Queued    int // by an earlier import
 	Delivered int
 	Dead      int
+	Discarded int
 }
 
 // Import queues the items of JSON Lines or a JSON array that the job has not imported before, and

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +23,7 @@ func newOutboxCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().String("outbox", defaultOutbox, "the SQLite `file` that holds the queue")
 	cmd.PersistentFlags().String("job", "", "only the job with this `name`")
-	cmd.AddCommand(newOutboxListCommand(), newOutboxRunCommand(), newOutboxRedriveCommand())
+	cmd.AddCommand(newOutboxListCommand(), newOutboxRunCommand(), newOutboxRedriveCommand(), newOutboxDiscardCommand())
 	return cmd
 }
 
@@ -63,4 +65,20 @@ func firstArgument(args []string) string {
 		return ""
 	}
 	return args[0]
+}
+
+// urlAndIDs reads the arguments [URL] [ID...].
+func urlAndIDs(args []string) (rawURL string, ids []int64, err error) {
+	if strings.Contains(firstArgument(args), "://") {
+		rawURL, args = args[0], args[1:]
+	}
+	for _, arg := range args {
+		id, err := strconv.ParseInt(arg, 10, 64)
+		if err != nil {
+			return "", nil, errors.New("an id is a number from the first column of `semel outbox list`")
+		}
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return rawURL, slices.Compact(ids), nil
 }

@@ -1,11 +1,7 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,19 +16,11 @@ func newOutboxRedriveCommand() *cobra.Command {
 		Long: `Queues all dead letters again, or those of a URL or a job, or those with the ids that list shows.
 Each keeps its idempotency key. One that is uncertain may have run already, and needs --force.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var rawURL string
-			if strings.Contains(firstArgument(args), "://") {
-				rawURL, args = args[0], args[1:]
+			rawURL, ids, err := urlAndIDs(args)
+			if err != nil {
+				return err
 			}
-			for _, arg := range args {
-				id, err := strconv.ParseInt(arg, 10, 64)
-				if err != nil {
-					return errors.New("an id is a number from the first column of `semel outbox list`")
-				}
-				options.IDs = append(options.IDs, id)
-			}
-			slices.Sort(options.IDs)
-			options.IDs = slices.Compact(options.IDs)
+			options.IDs = ids
 			return withOutboxJobs(cmd, rawURL, func(box *outbox.Outbox, jobs []outbox.JobStatus) error {
 				return redriveJobs(cmd, box, jobs, options)
 			})

@@ -92,6 +92,7 @@ func printSendSummary(cmd *cobra.Command, result outbox.Progress, imported outbo
 	fmt.Fprintf(out, "Delivered %s in %s; %d dead-lettered, %d still queued.\n",
 		counted(result.Delivered, "item"), took.Round(100*time.Millisecond), result.Dead, result.Queued)
 	printIfAny(out, imported.Delivered, "item", "Skipped %s as already delivered; a new --job NAME sends them again.")
+	printIfAny(out, imported.Discarded, "item", "Skipped %s as discarded; a new --job NAME sends the whole input again.")
 	printIfAny(out, status.Dead, "dead letter", "The job has %s; to see why: semel outbox list --state dead%s", where)
 	printIfAny(out, status.Alerts, "dead letter", "The alert for %s is kept; to send it: semel outbox run --alert-url URL%s", where)
 }

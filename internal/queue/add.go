@@ -27,7 +27,7 @@ func (q *Queue) Add(job Job, entries []Entry) error {
 }
 
 // Imported counts an import's items by what the job already knew of them.
-type Imported struct{ New, Queued, Delivered, Dead int }
+type Imported struct{ New, Queued, Delivered, Dead, Discarded int }
 
 // Import queues the entries that the job does not know yet: all of them, or, if feed fails, none.
 //
@@ -54,7 +54,7 @@ func (q *Queue) Import(ctx context.Context, job Job, feed func(stage func(Entry,
 	if n, err = q.merge(ctx, conn, job); err != nil {
 		return Imported{}, q.explain(err)
 	}
-	n.New = total - n.Queued - n.Delivered - n.Dead
+	n.New = total - n.Queued - n.Delivered - n.Dead - n.Discarded
 	return n, nil
 }
 
@@ -104,8 +104,9 @@ func (q *Queue) merge(ctx context.Context, conn *sql.Conn, job Job) (n Imported,
 	}
 	const seen = ` FROM numbered CROSS JOIN known ON known.job = ?1 AND known.digest = numbered.digest AND known.occurrence = numbered.occurrence`
 	if err := tx.QueryRowContext(ctx,
-		`SELECT count(*) FILTER (WHERE cause = ''), count(*) FILTER (WHERE cause IS NULL), count(*) FILTER (WHERE cause != '')`+seen+
-			` LEFT JOIN items ON items.id = known.item`, job.ID).Scan(&n.Queued, &n.Delivered, &n.Dead); err != nil {
+		`SELECT count(*) FILTER (WHERE cause = ''), count(*) FILTER (WHERE cause IS NULL AND known.item != 0),
+			count(*) FILTER (WHERE cause != ''), count(*) FILTER (WHERE known.item = 0)`+seen+
+			` LEFT JOIN items ON items.id = known.item`, job.ID).Scan(&n.Queued, &n.Delivered, &n.Dead, &n.Discarded); err != nil {
 		return n, err
 	}
 	for _, step := range []string{

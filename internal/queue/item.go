@@ -174,3 +174,21 @@ func (q *Queue) Redrive(job int64, ids []int64, force bool) (queued, held int, e
 	})
 	return queued, held, err
 }
+
+// Discard deletes a job's dead letters, or only those with the ids; with queued set, its queued items
+// too, for which the caller must hold the job's lock. The job remembers them for Memory from now, so
+// that importing one again cannot send it under a second key.
+func (q *Queue) Discard(job int64, ids []int64, queued bool) (discarded int, err error) {
+	list, _ := json.Marshal(ids) // numbers alone
+	const chosen = `FROM items WHERE job = ?1 AND (?2 OR id IN (SELECT value FROM json_each(?3))) AND (?4 OR cause != '')`
+	args := []any{job, len(ids) == 0, string(list), queued}
+	err = q.write(func(s *session) {
+		s.exec(`UPDATE known SET item = 0 WHERE job = ?1 AND item IN (SELECT id `+chosen+`)`, args...)
+		if discarded = int(s.exec(`DELETE `+chosen, args...)); discarded == 0 {
+			return
+		}
+		s.exec(`UPDATE jobs SET delivered_at = max(delivered_at, ?) WHERE id = ?`, nanos(time.Now()), job)
+		s.exec(`DELETE FROM feeds WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE job = ?1 AND feed = feeds.name AND cause = '')`, job)
+	})
+	return discarded, err
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -115,11 +114,7 @@ func (q *Queue) Count(job int64) (c Counts, err error) {
 // TryLock takes the right to deliver a job, or returns nil if another has it. The operating system
 // holds the lock: a paused process keeps it, and a killed one loses it at once.
 func (q *Queue) TryLock(job int64) (unlock func(), err error) {
-	path := q.lockPath(job)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, fmt.Errorf("locking the job: %w", err)
-	}
-	lock := flock.New(path)
+	lock := flock.New(q.lockPath(job))
 	if locked, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("locking the job: %w", err)
 	} else if !locked {
@@ -129,7 +124,7 @@ func (q *Queue) TryLock(job int64) (unlock func(), err error) {
 }
 
 func (q *Queue) lockPath(job int64) string {
-	return filepath.Join(q.path+"-locks", strconv.FormatInt(job, 10))
+	return q.path + "-lock-" + strconv.FormatInt(job, 10)
 }
 
 // Prune forgets the jobs that have nothing left, and whose last delivery is older than Memory.

@@ -135,3 +135,18 @@ func TestAnAlertWaitsForItsURL(t *testing.T) {
 		t.Errorf("too much was told:\n%s\n%s", alert, out)
 	}
 }
+
+func TestDiscard(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	api := testapi.Script(says(422, ""), says(402, ""), testapi.OK)
+	url := s.serve(api)
+	s.writeItems(4, 1)
+	s.run(3, "send", url, "in.jsonl")
+	s.contains(s.run(1, "outbox", "discard"), "say what to discard")
+	s.contains(s.run(1, "outbox", "discard", "2"), "Discarded 0 items", "needs --queued")
+	s.contains(s.run(0, "outbox", "discard", url), "Discarded 1 item.")
+	s.contains(s.run(0, "outbox", "discard", "--queued", "2"), "Discarded 1 item.")
+	s.contains(s.run(0, "send", url, "in.jsonl"), "Delivered 2 items", "Skipped 2 items as discarded")
+	s.saw(api, 4)
+}

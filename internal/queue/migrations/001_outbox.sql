@@ -47,7 +47,8 @@ CREATE TABLE feeds (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX turns ON feeds (job, wake, head);
 
--- Every item that a job has imported. It has been delivered if it is no longer in items.
+-- Every item that a job has imported. It has been delivered if it is no longer in items,
+-- unless item is 0, which marks one that was discarded.
 CREATE TABLE known (
 	job        INTEGER NOT NULL,
 	digest     BLOB NOT NULL,
