@@ -159,7 +159,9 @@ func TestOnlySilenceTimesAHandlerOut(t *testing.T) {
 				return
 			}
 			for range 10 {
-				time.Sleep(29 * time.Second)
+				if time.Sleep(29 * time.Second); r.Context().Err() != nil {
+					return
+				}
 				_, _ = io.WriteString(w, "x")
 			}
 		}))
@@ -170,6 +172,34 @@ func TestOnlySilenceTimesAHandlerOut(t *testing.T) {
 		}
 		expect(t, serve(api, newPost("/silent", "b")), 409, "idempotency_outcome_unknown")
 	})
+}
+
+func TestALateAnswerStandsIfNothingWasCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := newGuard(t, keyedPolicy, semel.Config{}).Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Hour)
+			_, _ = io.WriteString(w, "late")
+		}))
+		expect(t, serve(api, newPost("/x", "k")), 200, "late")
+	})
+}
+
+func TestAHandlerThatHasReturnedCannotReachTheNextRequest(t *testing.T) {
+	var kept http.ResponseWriter
+	var keptContext context.Context
+	api := newGuard(t, keyedPolicy, semel.Config{}).Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if kept == nil {
+			kept, keptContext = w, r.Context()
+			return
+		}
+		kept.Header().Set("X-Leak", "1")
+		_, err := io.WriteString(kept, "leak ")
+		fmt.Fprint(w, err != nil, " ", keptContext.Err(), w.Header()["X-Leak"])
+	}))
+	serve(api, newPost("/x", ""))
+	if got := serve(api, newPost("/x", "")).Body.String(); got != "true context canceled []" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestKeyedWorkBehindAReverseProxyOutlivesItsClient(t *testing.T) {

@@ -14,18 +14,25 @@ import (
 	"github.com/semel/semel/internal/problem"
 )
 
-// call is one request, from its arrival to its log line.
+// reusable is the memory of a call. The Decision is not cleared, because it keeps its buffers.
+type reusable struct {
+	call     call
+	decision limit.Decision
+}
+
+// call is one request, from its arrival to its log line. Nothing may refer to it after that.
 type call struct {
 	exchange.Exchange
+	memory   *reusable
 	engine   *Engine
 	rules    *rules
 	app      exchange.App
 	out      responder
-	decision *limit.Decision
+	decision *limit.Decision // nil before the rate stage
 	params   [2]policy.Param // backs Params for most routes
 
-	arrived    time.Time
-	ownsHeader bool // the request's header may be edited in place
+	arrived    time.Duration // since the engine started, which is cheaper to read than the time
+	ownsHeader bool          // the request's header may be edited in place
 	refusal    *problem.Problem
 	replayed   bool
 	attempt    *attempt
@@ -34,7 +41,10 @@ type call struct {
 
 // Serve applies the policy to one request, and hands it to the app if it passes.
 func (e *Engine) Serve(w http.ResponseWriter, r *http.Request, app exchange.App) {
-	c := &call{engine: e, rules: e.rules.Load(), app: app, arrived: time.Now(), ownsHeader: !e.config.InProcess}
+	memory := e.calls.Get().(*reusable)
+	c := &memory.call
+	c.memory, c.engine, c.rules, c.app = memory, e, e.rules.Load(), app
+	c.arrived, c.ownsHeader = time.Since(e.started), !e.config.InProcess
 	c.Request, c.Policy, c.Route, c.App = r, c.rules.policy, c.rules.policy.Defaults, e.config.Lookups
 	if r.Body != http.NoBody {
 		if r.Trailer == nil && len(r.TransferEncoding) > 0 {
@@ -46,7 +56,7 @@ func (e *Engine) Serve(w http.ResponseWriter, r *http.Request, app exchange.App)
 			c.Request.Body = http.NoBody
 		}
 	}
-	c.out = responder{w: w, call: c}
+	c.out.w, c.out.call = w, c
 	if len(w.Header()) > 0 {
 		c.out.preset = maps.Clone(w.Header())
 	}
@@ -63,7 +73,9 @@ func (e *Engine) Serve(w http.ResponseWriter, r *http.Request, app exchange.App)
 
 func (c *call) run(inFlight int64) *problem.Problem {
 	var refusal *problem.Problem
-	c.Addr = clientAddr(c.Request, c.Policy)
+	if c.rules.usesAddr {
+		c.findAddr()
+	}
 	c.Route, c.Params, refusal = c.Policy.Match(c.Request, c.params[:0])
 	c.OpenBody(c.out.w, c.engine.bodies)
 	switch {
@@ -96,7 +108,9 @@ func (c *call) admit() *problem.Problem {
 	ctx, e := c.Request.Context(), c.engine
 	c.Overrides = e.overrides.For(c.Policy)
 	refusal := c.rules.identifier.Identify(ctx, &c.Exchange)
-	c.decision = e.decisions.Get().(*limit.Decision)
+	if c.decision = &c.memory.decision; c.Caller == nil {
+		c.findAddr()
+	}
 	if refusal != nil {
 		c.Caller = nil
 		if limited := e.limiter.AdmitUnauthenticated(ctx, &c.Exchange, c.decision); limited != nil {
@@ -164,7 +178,9 @@ func (c *call) dropPrivateHeaders() {
 			delete(c.editHeader(), name)
 		}
 	}
-	dropPrivate(c.Request.Trailer)
+	if c.Request.Trailer != nil {
+		dropPrivate(c.Request.Trailer)
+	}
 }
 
 // end runs even if the app panics.
@@ -173,12 +189,14 @@ func (c *call) end() {
 		c.out.decorate() // for the answer that some recovering middleware is about to send
 		c.out.status = http.StatusInternalServerError
 	}
-	if decision := c.decision; decision != nil {
-		c.decision = nil
-		decision.Release()
-		c.engine.decisions.Put(decision)
+	if c.decision != nil {
+		c.decision.Release()
 	}
 	c.Body.Close()
 	c.report()
-	c.engine.inFlight.Add(-1)
+	e, memory := c.engine, c.memory
+	if e.inFlight.Add(-1); c.returned {
+		*c = call{}
+		e.calls.Put(memory)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/semel/semel/internal/caller"
 	"github.com/semel/semel/internal/exchange"
@@ -64,7 +65,8 @@ type Engine struct {
 	reloading sync.Mutex
 	rules     atomic.Pointer[rules]
 	inFlight  atomic.Int64
-	decisions sync.Pool
+	calls     sync.Pool
+	started   time.Time
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -78,6 +80,7 @@ type rules struct {
 	policy     *policy.Policy
 	identifier *caller.Identifier
 	exposed    string // for Access-Control-Expose-Headers
+	usesAddr   bool
 }
 
 // New starts an engine. It does not close the stores.
@@ -96,8 +99,8 @@ func New(ctx context.Context, p *policy.Policy, config Config) (*Engine, error) 
 	}
 	e := &Engine{
 		config: config, keyring: keyring, bodies: exchange.NewBodyBudget(config.MaxBodyMemory),
-		records:   &watchedStore{Store: config.Records, observer: config.Observer},
-		decisions: sync.Pool{New: func() any { return new(limit.Decision) }},
+		records: &watchedStore{Store: config.Records, observer: config.Observer},
+		calls:   sync.Pool{New: func() any { return new(reusable) }}, started: time.Now(),
 	}
 	if e.overrides, err = override.Watch(ctx, e.records, config.Logger); err != nil {
 		return nil, err
@@ -129,7 +132,7 @@ func (e *Engine) Reload(p *policy.Policy) error {
 	}
 	e.limiter.SetPolicy(p)
 	e.records.stall.Store(int64(p.Lease / renewalsPerLease))
-	e.rules.Store(&rules{policy: p, identifier: identifier, exposed: exposedHeaders(p)})
+	e.rules.Store(&rules{policy: p, identifier: identifier, exposed: exposedHeaders(p), usesAddr: usesAddr(p)})
 	return nil
 }
 

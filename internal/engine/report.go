@@ -12,7 +12,7 @@ const maxLoggedPath = 256
 // report tells the observer and the log how the request ended. The log line leaves out the
 // query and all headers, since either may hold a credential.
 func (c *call) report() {
-	config, took := &c.engine.config, time.Since(c.arrived)
+	config, took := &c.engine.config, time.Since(c.engine.started)-c.arrived
 	code, level := problem.Code(""), config.AnswerLevel
 	if c.refusal != nil {
 		code, level = c.refusal.Code, config.RefusalLevel
@@ -30,7 +30,7 @@ func (c *call) report() {
 	attrs := append(make([]slog.Attr, 0, 12),
 		slog.String("method", c.Request.Method[:min(len(c.Request.Method), maxLoggedPath)]), slog.String("path", path[:min(len(path), maxLoggedPath)]),
 		slog.String("route", c.Route.Name), slog.Int("status", c.out.status), slog.Duration("took", took))
-	if c.Addr.IsValid() {
+	if c.findAddr(); c.Addr.IsValid() {
 		attrs = append(attrs, slog.String("ip", c.Addr.String()))
 	}
 	if c.Caller != nil {

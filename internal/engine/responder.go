@@ -28,6 +28,7 @@ type responder struct {
 
 	status    int
 	unsent    int64 // of a body whose length is known, while its request holds slots
+	fields    int   // in the header when it was sent
 	hijacked  bool
 	watchBody bool // drop the app's answer if its request's body has been refused
 }
@@ -47,7 +48,7 @@ func (r *responder) WriteHeader(status int) {
 		dropPrivate(r.w.Header())
 	default:
 		r.decorate()
-		r.status = status
+		r.status, r.fields = status, len(r.w.Header())
 		if c := r.call; !c.engine.config.InProcess && c.decision != nil && c.decision.HoldsSlots() {
 			r.unsent, _ = strconv.ParseInt(r.w.Header().Get("Content-Length"), 10, 64)
 		}
@@ -107,7 +108,9 @@ func (r *responder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 func (r *responder) decorate() {
 	h, c := r.w.Header(), r.call
-	dropPrivate(h)
+	if len(h) > 0 {
+		dropPrivate(h)
+	}
 	if c.decision != nil {
 		c.decision.SetHeaders(h, c.Policy.Headers)
 	}
@@ -125,8 +128,9 @@ func (r *responder) reset() {
 // finish runs after the last write, when what is new in the header is trailers.
 func (r *responder) finish() {
 	if !r.hijacked {
-		r.WriteHeader(http.StatusOK)
-		dropPrivate(r.w.Header())
+		if r.WriteHeader(http.StatusOK); len(r.w.Header()) != r.fields {
+			dropPrivate(r.w.Header())
+		}
 	}
 }
 

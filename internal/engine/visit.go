@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"net/http"
+	"net/url"
 
 	"github.com/semel/semel/internal/exchange"
 	"github.com/semel/semel/internal/idempotency"
@@ -11,15 +12,24 @@ import (
 // Visit is what a Go handler can learn about the request that it serves. It is that request's context too.
 type Visit struct {
 	context.Context
-	Caller    *exchange.Caller
+	Caller *exchange.Caller
+	*Work  // never nil
+}
+
+// Work is what a request holds in the record store.
+type Work struct {
 	Operation string
 	Attempt   int
 
 	Checkpoints     idempotency.Checkpoints
 	CheckpointToken string // empty unless the request is keyed
 
-	holder *call // set if the request holds a record
+	engine         *Engine
+	method, target string
+	url            *url.URL
 }
+
+var noWork Work
 
 type visitKey struct{}
 
@@ -31,47 +41,42 @@ func (v *Visit) Value(key any) any {
 	return v.Context.Value(key)
 }
 
-// VisitOf returns the zero Visit for a context that did not come from an engine.
-func VisitOf(ctx context.Context) *Visit {
+// VisitOf returns an empty Visit for a context that did not come from an engine.
+func VisitOf(ctx context.Context) Visit {
 	if visit, ok := ctx.Value(visitKey{}).(*Visit); ok {
-		return visit
+		return *visit
 	}
-	return &Visit{}
+	return Visit{Work: &noWork}
 }
 
 func (c *call) withVisit(ctx context.Context) context.Context {
-	if !c.engine.config.InProcess || c.Caller == nil && c.attempt == nil {
+	a, r := c.attempt, c.Request
+	switch {
+	case !c.engine.config.InProcess || c.Caller == nil && a == nil:
 		return ctx
-	}
-	visit := &Visit{Context: ctx, Caller: c.Caller}
-	if c.attempt != nil {
-		visit.holder = c
-	}
-	switch a := c.attempt; {
 	case a == nil:
-	case a.key != nil:
-		visit.Operation, visit.Attempt = a.operation, a.key.Attempt()
-		visit.Checkpoints, visit.CheckpointToken = c.engine.checkpoints(), a.key.CheckpointToken()
-	case a.events != nil:
-		visit.Attempt = a.events.Attempt()
+		return &Visit{ctx, c.Caller, &noWork}
 	}
-	return visit
+	work := &Work{engine: c.engine, method: r.Method, target: r.RequestURI, url: r.URL}
+	if a.key != nil {
+		work.Operation, work.Attempt = a.operation, a.key.Attempt()
+		work.Checkpoints, work.CheckpointToken = c.engine.checkpoints(), a.key.CheckpointToken()
+	} else if a.events != nil {
+		work.Attempt = a.events.Attempt()
+	}
+	return &Visit{ctx, c.Caller, work}
 }
 
 // Holds reports whether this engine is serving this very request already, further out, and holds its
 // record. A second pass would find that record running, and the first would store the refusal.
 func (e *Engine) Holds(r *http.Request) bool {
-	visit, _ := r.Context().Value(visitKey{}).(*Visit)
-	if visit == nil || visit.holder == nil {
-		return false
-	}
-	outer := visit.holder.Request
-	return visit.holder.engine == e && outer.Method == r.Method && (outer.URL == r.URL || r.RequestURI != "" && outer.RequestURI == r.RequestURI)
+	outer := VisitOf(r.Context()).Work
+	return outer.engine == e && outer.method == r.Method && (outer.url == r.URL || r.RequestURI != "" && outer.target == r.RequestURI)
 }
 
 // WithVisitOnly returns a context that ends with ctx and has its Visit, but none of its other values.
 func WithVisitOnly(ctx context.Context) context.Context {
-	visit := *VisitOf(ctx)
+	visit := VisitOf(ctx)
 	visit.Context = valueless{ctx}
 	return &visit
 }

@@ -1,7 +1,8 @@
 // Package inprocess makes a Go handler the app behind the engine.
 //
-// A handler cannot be stopped from outside. When it has been silent for too long its context is
-// cancelled and its answer counts as lost, but the request goes on until it returns.
+// A handler cannot be stopped from outside, so its route's timeout can only end its context. The
+// timer starts when the handler first looks at that context. One that never does pays for no timer,
+// and its answer stands however late it comes.
 package inprocess
 
 import (
@@ -11,137 +12,98 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 )
 
 // ErrSilent is the cause with which a silent handler's context ends.
 var ErrSilent = errors.New("the handler was silent for longer than its route's timeout")
 
+var errReturned = errors.New("the ResponseWriter or the body was used after the handler returned")
+
 // Handler is an exchange.App.
 type Handler struct{ http.Handler }
 
 // Serve runs the handler on the caller's goroutine, so a panic keeps its stack.
 func (h Handler) Serve(ctx context.Context, w http.ResponseWriter, r *http.Request, silence time.Duration) error {
-	watched := &watchedWriter{ResponseWriter: w, silence: silence}
-	// A context of its own also keeps a ReverseProxy from watching the client through CloseNotifier.
-	ctx, watched.cancel = context.WithCancelCause(ctx)
-	watched.mu.Lock()
-	watched.timer = time.AfterFunc(silence, watched.check)
-	watched.mu.Unlock()
-	defer watched.stop()
-
-	r = r.WithContext(ctx)
+	run := &run{out: w, watch: watch{parent: ctx, silence: silence}}
+	defer run.watch.stop()
+	// Its Done is never nil, which also keeps a ReverseProxy from watching the client through CloseNotifier.
+	run.request = *r.WithContext(&run.watch)
 	if r.Body != http.NoBody {
-		r.Body = watchedBody{r.Body, watched}
+		run.request.Body = watchedBody{r.Body, &run.watch}
 	}
-	h.ServeHTTP(watched, r)
-	if err := context.Cause(ctx); errors.Is(err, ErrSilent) {
-		return err
+	h.ServeHTTP(run, &run.request)
+	return run.watch.failure()
+}
+
+// run is all that a handler is given, in one allocation. It is the handler's ResponseWriter, and
+// stops working when the handler returns, because the engine reuses what is behind it.
+type run struct {
+	out     http.ResponseWriter
+	watch   watch
+	request http.Request
+}
+
+func (r *run) Header() http.Header {
+	if r.watch.state.Load()&stopped != 0 {
+		return http.Header{}
 	}
-	return nil
-}
-
-// watchedWriter measures the handler's silence. Time spent waiting for the client does not count.
-type watchedWriter struct {
-	http.ResponseWriter
-	silence time.Duration
-	cancel  context.CancelCauseFunc
-
-	mu      sync.Mutex
-	timer   *time.Timer
-	waiting int       // calls that are reading from or writing to the client
-	heard   time.Time // when the last of them returned
-	silent  bool
-	stopped bool
-}
-
-func (w *watchedWriter) check() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch quiet := time.Since(w.heard); {
-	case w.stopped:
-	case w.waiting > 0:
-		w.timer.Reset(w.silence)
-	case quiet < w.silence:
-		w.timer.Reset(w.silence - quiet)
-	default:
-		w.silent = true
-		w.cancel(ErrSilent)
-	}
-}
-
-func (w *watchedWriter) stop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stopped = true
-	w.timer.Stop()
-	w.cancel(nil)
-}
-
-// enter reports whether the handler may go on. If it may, leave must follow.
-func (w *watchedWriter) enter() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.waiting++
-	return !w.silent
-}
-
-func (w *watchedWriter) leave() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.waiting--
-	w.heard = time.Now()
+	return r.out.Header()
 }
 
 // Unwrap lets http.ResponseController reach deadlines and full duplex.
-func (w *watchedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (r *run) Unwrap() http.ResponseWriter {
+	if r.watch.state.Load()&stopped != 0 {
+		return nil
+	}
+	return r.out
+}
 
-func (w *watchedWriter) WriteHeader(status int) {
-	if w.enter() {
-		defer w.leave()
-		w.ResponseWriter.WriteHeader(status)
+func (r *run) WriteHeader(status int) {
+	if r.watch.failure() == nil {
+		r.out.WriteHeader(status)
+		r.watch.hear()
 	}
 }
 
-func (w *watchedWriter) Write(p []byte) (int, error) {
-	if !w.enter() {
-		return 0, ErrSilent
+func (r *run) Write(p []byte) (int, error) {
+	if err := r.watch.enter(); err != nil {
+		return 0, err
 	}
-	defer w.leave()
-	return w.ResponseWriter.Write(p)
+	defer r.watch.leave()
+	return r.out.Write(p)
 }
 
-func (w *watchedWriter) Flush() { _ = w.FlushError() }
+func (r *run) Flush() { _ = r.FlushError() }
 
-func (w *watchedWriter) FlushError() error {
-	if !w.enter() {
-		return ErrSilent
+func (r *run) FlushError() error {
+	if err := r.watch.enter(); err != nil {
+		return err
 	}
-	defer w.leave()
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	defer r.watch.leave()
+	return http.NewResponseController(r.out).Flush()
 }
 
-// Hijack ends the watch: the connection is the handler's own from then on.
-func (w *watchedWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	if !w.enter() {
-		return nil, nil, ErrSilent
+// Hijack ends the timeout: the connection is the handler's own from then on.
+func (r *run) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if err := r.watch.enter(); err != nil {
+		return nil, nil, err
 	}
-	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	conn, buffers, err := http.NewResponseController(r.out).Hijack()
 	if err != nil {
-		w.leave()
+		r.watch.leave()
 	}
 	return conn, buffers, err
 }
 
 type watchedBody struct {
 	io.ReadCloser
-	watch *watchedWriter
+	watch *watch
 }
 
 func (b watchedBody) Read(p []byte) (int, error) {
-	if !b.watch.enter() {
-		return 0, ErrSilent
+	if err := b.watch.enter(); err != nil {
+		return 0, err
 	}
 	defer b.watch.leave()
 	return b.ReadCloser.Read(p)
