@@ -58,6 +58,8 @@ func (a audience) keysUnder(definitions []*policy.Caller, value string) ([]strin
 		return nil, invalid("The value could be an id or a header's value. Say which caller definition it belongs to (--caller): %s.", a.definitionNames())
 	case hashedID.MatchString(value):
 		return nil, invalid("The value could be a hashed id or a header's value. Write %s:VALUE for an id, or 'Bearer VALUE' for the value of any header.", definitions[i].Name)
+	case hashedID.MatchString(strings.TrimPrefix(value, "Bearer ")):
+		value = strings.TrimPrefix(value, "Bearer ") // also for a header that has no schemes
 	}
 	keys := make([]string, len(definitions))
 	for i, definition := range definitions {

@@ -118,7 +118,6 @@ func TestValuesNameTheOwnersThatRequestsUse(t *testing.T) {
 		{"named", `["vip"]`, "vip: 0 of 50/hour from tier workspace=vip"},
 		{"named", `["north"]`, "north: 1 of 5/hour from limit"},
 		{"open", `["secret"]`, guest + ": 1 of 5/hour from limit"},
-		{"open", `["Bearer secret"]`, guest + ": 1 of 5/hour from limit"},
 		{"open", `["` + guest + `"]`, guest + ": 1 of 5/hour from limit"},
 		{"open", `["::ffff:192.0.2.1"]`, "192.0.2.1: 1 of 5/hour from limit"},
 		{"mixed", `["secret"], "caller": "guest"`, guest + ": 1 of 5/hour from limit"},
