@@ -99,22 +99,40 @@ func TestFailingFeedsHoldUpNoOther(t *testing.T) {
 	})
 }
 
-func TestA429PausesEveryFeed(t *testing.T) {
+func TestA429ForOneFeedHoldsUpNoOther(t *testing.T) {
+	inFakeTime(t, outbox.Job{Feed: "/feed", GiveUp: 10 * time.Minute}, func(r *rig) {
+		r.options.Rate = 1
+		r.load(append([]string{"a"}, numbered("b", 100)...)...)
+		start := time.Now()
+		r.deliver(testapi.New(func(request testapi.Request) testapi.Answer {
+			if idsIn(request)[0] == "a" {
+				return says(429, "", "Retry-After", "30")
+			}
+			if waited := time.Since(start); waited > 105*time.Second {
+				r.Errorf("the other feed was still sending after %v", waited)
+			}
+			return testapi.OK
+		}), 100, 1)
+	})
+}
+
+func TestAUsedUpLimitPausesEveryFeed(t *testing.T) {
 	inFakeTime(t, outbox.Job{Feed: "/id"}, func(r *rig) {
 		r.load(numbered("a", 30)...)
-		api := testapi.Script(says(429, "", "Retry-After", "60"), testapi.OK)
+		api := testapi.Script(says(429, "", "Retry-After", "60", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "1"), testapi.OK)
 		r.deliver(api, 30, 0)
 		r.equal("the pause", api.Gaps()[0], time.Minute)
 	})
 }
 
-func TestA429PausesFeedsThatWereWaitingForTheirBeat(t *testing.T) {
+func TestA429ForASecondFeedPausesEvenThoseWaitingForTheirBeat(t *testing.T) {
 	inFakeTime(t, outbox.Job{Feed: "/id"}, func(r *rig) {
 		r.options.Rate = 1
-		r.load("a", "b", "c", "d")
-		api := testapi.Script(testapi.OK, says(429, "", "Retry-After", "60"), testapi.OK)
-		r.deliver(api, 4, 0)
-		r.equal("the gaps", api.Gaps()[:3], []time.Duration{time.Second, time.Minute, time.Second})
+		r.load("a", "b", "c", "d", "e")
+		refusal := says(429, "", "Retry-After", "60")
+		api := testapi.Script(testapi.OK, refusal, refusal, testapi.OK)
+		r.deliver(api, 5, 0)
+		r.equal("the gaps", api.Gaps()[:4], []time.Duration{time.Second, time.Second, time.Minute, time.Second})
 	})
 }
 

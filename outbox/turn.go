@@ -78,7 +78,7 @@ func (t *turn) send(ctx context.Context) error {
 		return nil // the delivery is stopping, and knows why
 	}
 	req := attempt.Request{
-		HTTP: t.template, Limit: eventbatch.MaxAnswer, Previous: t.items[0].Last,
+		HTTP: t.template, Limit: eventbatch.MaxAnswer, Previous: t.items[0].Last, Feed: t.items[0].Feed,
 		Waiting: func(until time.Time) { t.tally.wait("rate limit", until) },
 	}
 	if t.job.Batch > 0 {

@@ -85,6 +85,7 @@ type Request struct {
 	KeyHeader string
 	Key       string    // empty for none
 	Previous  time.Time // when the attempt before this one left
+	Feed      string    // empty outside an outbox's feeds
 	// Limit, if above 0, is how many bytes of a success to read within the timeout. The Response's
 	// body is then in memory, and its reader ends in the error that cut it short, if any.
 	Limit int64
@@ -112,7 +113,7 @@ func (c *Client) Do(ctx context.Context, req Request) (Outcome, error) {
 		ticket.Cancel()
 		return o, err
 	}
-	answer := pace.Answer{Succeeded: o.Verdict == Succeeded}
+	answer := pace.Answer{Succeeded: o.Verdict == Succeeded, Feed: req.Feed}
 	if o.Response != nil {
 		answer.Reading, answer.Read = pace.Read(o.Response.Header, time.Now())
 	}

@@ -38,6 +38,9 @@ type Pacer struct {
 	answered  bool
 	heldUntil time.Time
 
+	refusedFeed  string // the last to be refused, which waits by itself
+	refusedUntil time.Time
+
 	known     bool
 	remaining int64
 	cost      int64     // how much of it one request takes, as far as refusals have shown
@@ -150,6 +153,7 @@ type Answer struct {
 	Read      bool          // whether there is a Reading
 	Succeeded bool          // a success without a Reading means that no limit applies
 	Hold      time.Duration // the server refused it for its rate, and wants this long a pause
+	Feed      string        // set if the request's feed will keep that pause by itself
 }
 
 // Done reports the answer, or the zero Answer if none came.
@@ -160,7 +164,7 @@ func (t *Ticket) Done(answer Answer) {
 	p.release(t)
 	p.answered = true
 	if answer.Hold > 0 {
-		p.heldUntil, p.plainTill = later(p.heldUntil, now.Add(answer.Hold)), time.Time{}
+		p.hold(answer, now)
 	}
 	if left := answer.Reading.Remaining; answer.Read && answer.Hold > 0 && left <= p.leastFall {
 		p.cost = max(p.leastFall, left+1) // refused with no more left than any request has taken
@@ -174,6 +178,17 @@ func (t *Ticket) Done(answer Answer) {
 	default:
 		p.remaining = max(p.remaining-p.cost, 0)
 	}
+}
+
+// hold pauses every request, unless the limit may be one feed's own: the headers do not say that
+// nothing is left, and no other feed is waiting out a refusal.
+func (p *Pacer) hold(answer Answer, now time.Time) {
+	until, usedUp := now.Add(answer.Hold), answer.Read && answer.Reading.Remaining == 0
+	if answer.Feed != "" && !usedUp && (answer.Feed == p.refusedFeed || !now.Before(p.refusedUntil)) {
+		p.refusedFeed, p.refusedUntil = answer.Feed, until
+		return
+	}
+	p.heldUntil, p.plainTill = later(p.heldUntil, until), time.Time{}
 }
 
 // adopt takes a reading. Of requests that overlap, any may have been counted last, so the lowest holds.
