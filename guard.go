@@ -91,7 +91,7 @@ func (g *Guard) engineConfig() (engine.Config, error) {
 	main, limits := (*handle.Store)(c.Store).Parts(), (*handle.Store)(c.LimitStore).Parts()
 	settings := engine.Config{
 		Records: main.Records, Limits: cmp.Or(limits.Limits, main.Limits), StoreKeys: c.StoreKeys,
-		Logger: c.Logger, Observer: g.metrics, Callers: callerFuncs(c.Callers), WriteProblem: problemWriter(c.WriteProblem),
+		Logger: c.Logger, Callers: callerFuncs(c.Callers), WriteProblem: problemWriter(c.WriteProblem),
 		InProcess: true, MaxInFlight: c.MaxInFlight, MaxBodyMemory: c.MaxBodyMemory,
 		RefusalLevel: slog.LevelDebug, AnswerLevel: slog.LevelDebug,
 	}

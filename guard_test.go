@@ -367,3 +367,15 @@ func TestTheFrontPackagesLinkNoDatabaseDriver(t *testing.T) {
 		t.Errorf("linked: %s", drivers)
 	}
 }
+
+func TestMetricsCountFromTheFirstAdminHandlerOn(t *testing.T) {
+	guard := newGuard(t, keyedPolicy, semel.Config{})
+	api := guard.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	serve(api, newPost("/a", ""))
+	admin := guard.AdminHandler("")
+	serve(api, newPost("/a", ""))
+	serve(api, newPost("/a", ""))
+	metrics := serve(admin, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	expect(t, metrics, http.StatusOK, `semel_limit_decisions_total{decision="admitted",limit="all"} 2`)
+	expect(t, metrics, http.StatusOK, `semel_request_duration_seconds_count{route="defaults"} 2`)
+}

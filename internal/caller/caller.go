@@ -57,7 +57,7 @@ func New(p *policy.Policy, config Config) (*Identifier, error) {
 func (id *Identifier) prepare(definition *policy.Caller, config Config) (method, error) {
 	switch definition.Kind {
 	case policy.HeaderCaller:
-		return byHeader{definition}, nil
+		return byHeader{definition, newRecentCallers()}, nil
 	case policy.KeysCaller:
 		return newByKey(definition)
 	case policy.VerifyCaller:

@@ -16,7 +16,10 @@ import (
 const headerIDSize = 16
 
 // byHeader goes by the first listed header that is present, so adding a later one buys no new allowance.
-type byHeader struct{ definition *policy.Caller }
+type byHeader struct {
+	definition *policy.Caller
+	recent     *recentCallers
+}
 
 func (m byHeader) identify(_ context.Context, x *exchange.Exchange) (*exchange.Caller, *problem.Problem) {
 	first := ""
@@ -32,9 +35,13 @@ func (m byHeader) identify(_ context.Context, x *exchange.Exchange) (*exchange.C
 	if first == "" {
 		return nil, nil
 	}
-	id := hashedID(m.definition, first)
+	return m.recent.get(first, m.callerOf), nil
+}
+
+func (m byHeader) callerOf(value string) exchange.Caller {
+	id := hashedID(m.definition, value)
 	key := exchange.CallerKey(m.definition.Name, string(id[:]))
-	return &exchange.Caller{ID: key[len(key)-len(id):], Key: key}, nil
+	return exchange.Caller{ID: key[len(key)-len(id):], Key: key}
 }
 
 // HeaderID returns the id of the header caller that sends a value. A bearer token may be given bare.

@@ -103,7 +103,7 @@ func (a *attempt) begin() (step idempotency.Step, refusal *problem.Problem) {
 		return step, nil
 	}
 	if a.hold != nil {
-		if refusal := a.hold.Verdict(result, a.engine.config.Observer); refusal != nil {
+		if refusal := a.hold.Verdict(result, &a.engine.observer); refusal != nil {
 			return 0, refusal
 		}
 	}

@@ -32,6 +32,7 @@ type call struct {
 	params   [2]policy.Param // backs Params for most routes
 
 	arrived    time.Duration // since the engine started, which is cheaper to read than the time
+	timed      bool          // someone wants to know how long it took
 	ownsHeader bool          // the request's header may be edited in place
 	refusal    *problem.Problem
 	replayed   bool
@@ -44,7 +45,10 @@ func (e *Engine) Serve(w http.ResponseWriter, r *http.Request, app exchange.App)
 	memory := e.calls.Get().(*reusable)
 	c := &memory.call
 	c.memory, c.engine, c.rules, c.app = memory, e, e.rules.Load(), app
-	c.arrived, c.ownsHeader = time.Since(e.started), !e.config.InProcess
+	c.ownsHeader = !e.config.InProcess
+	if c.timed = e.observer.isOn() || e.config.Logger.Enabled(r.Context(), e.config.AnswerLevel); c.timed {
+		c.arrived = time.Since(e.started)
+	}
 	c.Request, c.Policy, c.Route, c.App = r, c.rules.policy, c.rules.policy.Defaults, e.config.Lookups
 	if r.Body != http.NoBody {
 		if r.Trailer == nil && len(r.TransferEncoding) > 0 {
@@ -76,7 +80,8 @@ func (c *call) run(inFlight int64) *problem.Problem {
 	if c.rules.usesAddr {
 		c.findAddr()
 	}
-	c.Route, c.Params, refusal = c.Policy.Match(c.Request, c.params[:0])
+	overridesMethod := c.screenHeader()
+	c.Route, c.Params, refusal = c.Policy.MatchScreened(c.Request, c.params[:0], overridesMethod)
 	c.OpenBody(c.out.w, c.engine.bodies)
 	switch {
 	case c.Policy.CORS != nil && isPreflight(c.Request):
@@ -87,7 +92,6 @@ func (c *call) run(inFlight int64) *problem.Problem {
 	case inFlight > int64(c.engine.config.MaxInFlight):
 		return problem.New(problem.Overloaded, "The service is handling as many requests as it can. Try again shortly.")
 	}
-	c.dropPrivateHeaders()
 	if refusal := c.admit(); refusal != nil {
 		return refusal
 	}
@@ -172,15 +176,18 @@ func (c *call) editHeader() http.Header {
 	return c.Request.Header
 }
 
-func (c *call) dropPrivateHeaders() {
+// screenHeader drops the client's Semel-* fields, and looks for a method override in the same pass.
+func (c *call) screenHeader() (overridesMethod bool) {
 	for name := range c.Request.Header {
 		if exchange.IsPrivateHeader(name) {
 			delete(c.editHeader(), name)
 		}
+		overridesMethod = overridesMethod || policy.IsMethodOverride(name)
 	}
 	if c.Request.Trailer != nil {
 		dropPrivate(c.Request.Trailer)
 	}
+	return overridesMethod
 }
 
 // end runs even if the app panics.

@@ -34,7 +34,7 @@ type Config struct {
 	Limits    limit.Store // nil counts in this process
 	StoreKeys []string
 	Logger    *slog.Logger
-	Observer  exchange.Observer // may be nil
+	Observer  exchange.Observer // may be nil, and set later with Observe
 
 	Lookups exchange.App // answers the verify and recover paths
 	Recover exchange.App // answers recovery lookups in place of Lookups; may be nil
@@ -61,6 +61,7 @@ type Engine struct {
 	overrides *override.Table
 	keyring   seal.Keyring
 	bodies    *exchange.BodyBudget
+	observer  relay
 
 	reloading sync.Mutex
 	rules     atomic.Pointer[rules]
@@ -94,18 +95,18 @@ func New(ctx context.Context, p *policy.Policy, config Config) (*Engine, error) 
 	}
 	config.MaxInFlight = cmp.Or(config.MaxInFlight, DefaultMaxInFlight)
 	config.AdminURL = strings.TrimRight(config.AdminURL, "/")
-	if config.Observer == nil {
-		config.Observer = exchange.Unobserved{}
-	}
 	e := &Engine{
 		config: config, keyring: keyring, bodies: exchange.NewBodyBudget(config.MaxBodyMemory),
-		records: &watchedStore{Store: config.Records, observer: config.Observer},
+		records: &watchedStore{Store: config.Records},
 		calls:   sync.Pool{New: func() any { return new(reusable) }}, started: time.Now(),
+	}
+	if e.records.observer = &e.observer; config.Observer != nil {
+		e.Observe(config.Observer)
 	}
 	if e.overrides, err = override.Watch(ctx, e.records, config.Logger); err != nil {
 		return nil, err
 	}
-	e.limiter = limit.New(limit.Config{Store: config.Limits, Logger: config.Logger, Observer: config.Observer})
+	e.limiter = limit.New(limit.Config{Store: config.Limits, Logger: config.Logger, Observer: &e.observer})
 	e.life, e.stop = context.WithCancel(context.Background())
 	if err := e.Reload(p); err != nil {
 		e.Close()

@@ -12,6 +12,9 @@ const maxLoggedPath = 256
 // report tells the observer and the log how the request ended. The log line leaves out the
 // query and all headers, since either may hold a credential.
 func (c *call) report() {
+	if !c.timed && c.refusal == nil {
+		return
+	}
 	config, took := &c.engine.config, time.Since(c.engine.started)-c.arrived
 	code, level := problem.Code(""), config.AnswerLevel
 	if c.refusal != nil {
@@ -20,7 +23,9 @@ func (c *call) report() {
 			level = slog.LevelWarn
 		}
 	}
-	config.Observer.Answered(c.Route, c.out.status, code, c.replayed, took)
+	if c.timed {
+		c.engine.observer.Answered(c.Route, c.out.status, code, c.replayed, took)
+	}
 
 	ctx := c.Request.Context()
 	if !config.Logger.Enabled(ctx, level) {
@@ -29,7 +34,10 @@ func (c *call) report() {
 	path := c.Request.URL.EscapedPath()
 	attrs := append(make([]slog.Attr, 0, 12),
 		slog.String("method", c.Request.Method[:min(len(c.Request.Method), maxLoggedPath)]), slog.String("path", path[:min(len(path), maxLoggedPath)]),
-		slog.String("route", c.Route.Name), slog.Int("status", c.out.status), slog.Duration("took", took))
+		slog.String("route", c.Route.Name), slog.Int("status", c.out.status))
+	if c.timed {
+		attrs = append(attrs, slog.Duration("took", took))
+	}
 	if c.findAddr(); c.Addr.IsValid() {
 		attrs = append(attrs, slog.String("ip", c.Addr.String()))
 	}

@@ -83,7 +83,7 @@ func (s *shard) sweep(t *table, now int64) (next int64) {
 func (t *table) idleAt(c *counter) int64 {
 	switch {
 	case c.history != nil && c.history.n > 0:
-		return c.history.item(c.history.n-1).at + max(c.period, t.shortest.Load())
+		return c.history.newest.at + max(c.period, t.shortest.Load())
 	case c.used > 0:
 		return c.at + refillTime(c.used, c.credit, c.amount, c.period)
 	default:

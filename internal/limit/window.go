@@ -8,6 +8,10 @@ type history struct {
 	ring     []admission // its length is a power of two
 	head, n  int
 	departed int64 // the total before the oldest admission
+
+	// Copies of the ring's two ends, which spare most decisions a read of memory that has gone cold.
+	oldestAt int64
+	newest   admission
 }
 
 type admission struct {
@@ -21,14 +25,21 @@ func (h *history) item(i int) *admission { return &h.ring[(h.head+i)&(len(h.ring
 
 // totalOf returns the running total after the oldest n admissions.
 func (h *history) totalOf(n int) int64 {
-	if n == 0 {
+	switch n {
+	case 0:
 		return h.departed
+	case h.n:
+		return h.newest.total
+	default:
+		return h.item(n - 1).total
 	}
-	return h.item(n - 1).total
 }
 
 // countUpTo returns how many admissions came at or before an instant. It is usually few, so it gallops.
 func (h *history) countUpTo(instant int64) int {
+	if instant < h.oldestAt {
+		return 0
+	}
 	low, high := 0, 0
 	for high < h.n && h.item(high).at <= instant {
 		low, high = high+1, 2*high+1
@@ -44,6 +55,9 @@ func (h *history) timeOfUnit(skip int, unit int64) int64 {
 	if unit > 1 {
 		total := h.totalOf(skip) + unit
 		skip = sort.Search(h.n, func(i int) bool { return h.item(i).total >= total })
+	}
+	if skip == 0 {
+		return h.oldestAt
 	}
 	return h.item(skip).at
 }
@@ -62,20 +76,25 @@ func (h *history) read(e *Entry, now int64) {
 	if excess := e.Used + e.Cost - size; excess > 0 && excess <= e.Used {
 		e.Wait = h.timeOfUnit(gone, excess) + period - now
 	}
-	h.departed, h.head, h.n = h.totalOf(gone), (h.head+gone)&(len(h.ring)-1), h.n-gone
+	if gone > 0 {
+		h.departed, h.head, h.n = h.totalOf(gone), (h.head+gone)&(len(h.ring)-1), h.n-gone
+		h.oldestAt = h.item(0).at // means nothing if none is left
+	}
 }
 
 func (h *history) add(now, cost int64) {
 	total := h.totalOf(h.n) + cost
-	if h.n > 0 && h.item(h.n-1).at == now {
-		h.item(h.n - 1).total = total
-		return
+	if h.n == 0 {
+		h.oldestAt = now
 	}
-	if h.n == len(h.ring) {
-		h.resize(max(smallestRing, 2*h.n))
+	if h.n == 0 || h.newest.at != now {
+		if h.n == len(h.ring) {
+			h.resize(max(smallestRing, 2*h.n))
+		}
+		h.n++
 	}
-	*h.item(h.n) = admission{now, total}
-	h.n++
+	h.newest = admission{now, total}
+	*h.item(h.n - 1) = h.newest
 }
 
 // shrink gives back the room that a past burst needed.

@@ -13,11 +13,20 @@ const maxOddPath = 8 << 10
 // Match is the route stage. It returns the request's route and appends the path's parameters to params.
 // The route is never nil: it is Defaults when nothing matches, and beside a refusal.
 func (p *Policy) Match(r *http.Request, params []Param) (*Route, []Param, *problem.Problem) {
+	overridesMethod := false
+	for name := range r.Header {
+		overridesMethod = overridesMethod || IsMethodOverride(name)
+	}
+	return p.MatchScreened(r, params, overridesMethod)
+}
+
+// MatchScreened is Match for one who has been through the header's names with IsMethodOverride.
+func (p *Policy) MatchScreened(r *http.Request, params []Param, overridesMethod bool) (*Route, []Param, *problem.Problem) {
 	mediaType, agreed := mediaTypeOf(r.Header)
 	switch {
 	case !agreed:
 		return p.Defaults, params, ambiguous("The request names more than one Content-Type.")
-	case overridesMethod(r.Header):
+	case overridesMethod:
 		return p.Defaults, params, ambiguous("Method-override headers are not accepted. Send the method itself.")
 	}
 	s := search{method: strings.ToUpper(r.Method), sentMethod: r.Method, mediaType: mediaType, path: r.URL.Path}
@@ -126,13 +135,11 @@ func cutAuthority(path string) (string, bool) {
 
 var methodOverrides = []string{"x-http-method-override", "x-http-method", "x-method-override"}
 
-// overridesMethod takes underscores for hyphens, because CGI-style servers give both the same name.
-func overridesMethod(header http.Header) bool {
-	for name := range header {
-		for _, override := range methodOverrides {
-			if len(name) == len(override) && name[0]|0x20 == 'x' && strings.EqualFold(strings.ReplaceAll(name, "_", "-"), override) {
-				return true
-			}
+// IsMethodOverride takes underscores for hyphens, because CGI-style servers give both the same name.
+func IsMethodOverride(name string) bool {
+	for _, override := range methodOverrides {
+		if len(name) == len(override) && name[0]|0x20 == 'x' && strings.EqualFold(strings.ReplaceAll(name, "_", "-"), override) {
+			return true
 		}
 	}
 	return false
