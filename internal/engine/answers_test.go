@@ -148,7 +148,7 @@ func TestTrailersReachTheFirstClientAndItsRetry(t *testing.T) {
 
 func TestAStreamGoesOnAfterItsClientLeaves(t *testing.T) {
 	r, proceed := newRig(t, keyed("")), make(chan struct{})
-	r.script(func(w http.ResponseWriter, request *http.Request) error {
+	r.script(func(w http.ResponseWriter, _ *http.Request) error {
 		w.(http.Flusher).Flush()
 		<-proceed
 		for range 20 {

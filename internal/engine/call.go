@@ -147,7 +147,7 @@ func (c *call) pass() *problem.Problem {
 		return nil
 	case ctx.Err() != nil:
 		c.abandon()
-		return nil
+		return nil //nolint:nilerr // the client has left, so there is no one to refuse
 	default:
 		return upstreamFailure(err, !exchange.IsWrite(c.Request.Method))
 	}

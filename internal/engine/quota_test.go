@@ -174,7 +174,7 @@ func TestWhatACreateCounts(t *testing.T) {
 
 func TestARefusedBodyTakesNoPlace(t *testing.T) {
 	inBubble(t, strings.Replace(counted, "defaults: {", "defaults: {body: {max: 4}, ", 1), func(r *rig) {
-		chunked := httptest.NewRequest("POST", "/x", io.MultiReader(strings.NewReader("too long")))
+		chunked := httptest.NewRequest(http.MethodPost, "/x", io.MultiReader(strings.NewReader("too long")))
 		got := reply{ResponseRecorder: httptest.NewRecorder()}
 		r.ServeHTTP(got, chunked)
 		r.expect([]any{got, r.used("all")}, "[413 body_too_large 0]")
