@@ -2,6 +2,8 @@ package redis
 
 import (
 	"log/slog"
+	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -66,6 +68,43 @@ func TestRefundAfterOtherCharges(t *testing.T) {
 		rig.Expect("", "ann", l)
 		if wait := rig.Expect(problem.RateLimited, "ann", l).Refusal.RetryAfter; wait != want {
 			t.Errorf("%s: told to wait %v, want %v", l.Name, wait, want)
+		}
+	}
+}
+
+func TestBatchIsDecidedAsItsRequestsInTurn(t *testing.T) {
+	url := testserver.Redis(t).URL
+	together, clock := openStopped(t, url)
+	alone := open(t, url)
+	alone.prefix, alone.clock, alone.grace = alone.prefix+"alone:", together.clock, together.grace
+	limits := []*policy.Limit{lt.Bucket(3, time.Second, 9), lt.Bucket(7, 3*time.Second, 20), lt.Window(12, 2*time.Second)}
+	random := rand.New(rand.NewPCG(1, 2))
+	clock.Store(1e15)
+	for round := range 100 {
+		clock.Add(random.Int64N(2e6))
+		batch := make([]*limit.Request, 1+random.IntN(8))
+		for i := range batch {
+			batch[i] = &limit.Request{}
+			for _, l := range limits {
+				rule := l.Rule
+				rule.Amount += random.Int64N(2) // as an override would
+				batch[i].Entries = append(batch[i].Entries,
+					limit.Entry{Limit: l, Owner: []byte{"ab"[random.IntN(2)]}, Rule: rule, Cost: random.Int64N(4)})
+			}
+		}
+		if err := together.takeTogether(t.Context(), batch); err != nil {
+			t.Fatal(err)
+		}
+		for _, r := range batch {
+			single := &limit.Request{Entries: slices.Clone(r.Entries)}
+			if err := alone.Take(t.Context(), single); err != nil {
+				t.Fatal(err)
+			}
+			for i, e := range r.Entries {
+				if want := single.Entries[i].Reading; e.Reading != want {
+					t.Fatalf("round %d, %s: read %+v in a batch and %+v alone", round, e.Limit.Name, e.Reading, want)
+				}
+			}
 		}
 	}
 }

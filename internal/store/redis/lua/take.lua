@@ -74,11 +74,31 @@ local function readWindow(e)
   end
 end
 
+-- Buckets are written when the batch ends, so one that its requests share is read and written once.
+local unwritten = {}
+
+---@param e Entry
+---@param used number
+local function setBucket(e, used)
+  local level = unwritten[e.key]
+  if level then
+    level[1], level[2], level[3], level[4], level[5] = e.at, used, e.extra, e.amount, e.period
+  else
+    unwritten[e.key] = { e.at, used, e.extra, e.amount, e.period }
+  end
+end
+
 ---@param e Entry
 local function readBucket(e)
-  local state = call('GET', e.key)
-  if not state then return end
-  local at, used, credit, amount, period = unpack(LEVEL, state)
+  local level = unwritten[e.key]
+  local at, used, credit, amount, period
+  if level then
+    at, used, credit, amount, period = level[1], level[2], level[3], level[4], level[5]
+  else
+    local state = call('GET', e.key)
+    if not state then return end
+    at, used, credit, amount, period = unpack(LEVEL, state)
+  end
   e.at = max(now, at)
   e.used, e.extra = refill(used, credit, e.at - at, amount, period)
   if amount ~= e.amount or period ~= e.period then -- the time since counts at the faster rate
@@ -93,7 +113,7 @@ end
 ---@param lease number
 local function charge(e, holder, lease)
   if e.kind == BUCKET then
-    storeBucket(e.key, e.at, e.used + e.cost, e.extra, e.amount, e.period)
+    setBucket(e, e.used + e.cost)
   elseif e.kind == WINDOW then
     call('RPUSH', e.key, pack(ADMISSION, e.at, e.total, (e.total + e.cost) % WRAP))
     call('PEXPIRE', e.key, ttl(e.period))
@@ -131,7 +151,7 @@ while cursor <= #input do
       charge(e, holder, lease)
     elseif e.cost > 0 and e.kept > 0 then -- under a slower rule, the key must not expire by the old one
       if e.kind == BUCKET then
-        storeBucket(e.key, e.at, e.used, e.extra, e.amount, e.period)
+        setBucket(e, e.used)
       else
         keep(e.key, e.kept)
       end
@@ -139,5 +159,8 @@ while cursor <= #input do
     replies[keysRead + i] = pack('<ddddd', e.refused and 1 or 0, e.used, e.extra, e.wait, e.at)
   end
   keysRead = keysRead + count
+end
+for key, level in pairs(unwritten) do
+  storeBucket(key, level[1], level[2], level[3], level[4], level[5])
 end
 return table.concat(replies)
