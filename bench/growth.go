@@ -116,8 +116,9 @@ func growRoutes(l *lab) error {
 }
 
 func growConnections(l *lab) error {
-	// Each client's connection may need one to the app. The report shows the sizes that fitted.
-	usual := min(l.connections, (l.files-200)/2/growthFactor)
+	// Each client's connection may need one to the app, and a fifth of the files is left for those
+	// that are still closing. The report shows the sizes that fitted.
+	usual := min(l.connections, l.files*4/5/2/growthFactor)
 	return l.startAndGrow("connections", usual, func(size int) (*process, workload, error) {
 		p, err := l.startSemel(threeLimits)
 		return p, workload{connections: size, rampUp: 3 * time.Second}, err
