@@ -15,7 +15,7 @@ import (
 
 // NoKey is the Job.KeyHeader for an API without idempotency keys. None is sent, and an item that
 // may have run is dead-lettered at once.
-const NoKey = "none"
+const NoKey = attempt.NoKey
 
 const (
 	defaultBatchBytes = 512 << 10

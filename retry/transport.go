@@ -26,7 +26,7 @@ import (
 
 // NoKey is the Config.KeyHeader for an API without idempotency keys. None is sent, and a write is
 // retried only while it certainly has not run.
-const NoKey = "none"
+const NoKey = attempt.NoKey
 
 const maxBody = 64 << 20
 
